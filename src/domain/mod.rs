@@ -1,0 +1,19 @@
+//! What things are and how they are decided. No files, processes, network, environment or clock.
+
+pub mod change;
+pub mod outcome;
+pub mod provider;
+pub mod settings;
+pub mod text;
+
+pub type Time = chrono::DateTime<chrono::Utc>;
+
+/// Property tests run the same cases every time.
+#[cfg(test)]
+pub(crate) fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

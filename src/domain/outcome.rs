@@ -1,0 +1,55 @@
+//! How a task ended, and the evidence behind that.
+
+use serde::{Deserialize, Serialize};
+
+use super::settings::words;
+
+words! {
+    pub enum Outcome {
+        Pass = "pass",
+        Review = "review",
+        Blocked = "blocked",
+        Fail = "fail",
+        Canceled = "canceled",
+        Discarded = "discarded",
+    }
+}
+
+words! {
+    /// Where to look in a `review`, or why a task failed.
+    pub enum Flag {
+        TestsEdited = "tests-edited",
+        TestsRemoved = "tests-removed",
+        Protected = "protected",
+        Secret = "secret",
+        Flaky = "flaky",
+        Unjudged = "unjudged",
+        Unverified = "unverified",
+        Verify = "verify",
+        NoChange = "no-change",
+        Unfinished = "unfinished",
+        Judge = "judge",
+        Timeout = "timeout",
+        Budget = "budget",
+        Agent = "agent",
+    }
+}
+
+words! {
+    pub enum Proof {
+        Proven = "proven",
+        Unproven = "unproven",
+    }
+}
+
+/// A place in a change that a person must read.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Finding {
+    pub flag: Flag,
+    pub path: String,
+    /// In the task's version of the file, or in the base's if the file is gone.
+    pub line: usize,
+    pub message: String,
+    /// A few lines of unified diff, with any secret masked.
+    pub hunk: String,
+}

@@ -1,0 +1,79 @@
+//! The keys that a task, its project and `[defaults]` share, with their built-in defaults.
+
+mod table;
+mod values;
+
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+pub use table::{Entry, Problem, Setting, Table, Value, nearest};
+pub(crate) use table::{table, words};
+pub use values::{Globs, Permissions, Shell};
+
+table! {
+    /// Resolved task > `[projects.NAME]` > `[defaults]` > built in.
+    pub struct Settings {
+        project: Option<String> = None,
+        base: Option<String> = None,
+        setup: Option<Shell> = None,
+        setup_inputs: Globs = Globs::default(),
+        verify: Option<Shell> = None,
+        max_fixes: usize = 2,
+        provider: String = "claude".into(),
+        model: Option<String> = None,
+        effort: Option<String> = None,
+        escalate: Option<String> = None,
+        instructions: Option<String> = None,
+        permissions: Permissions = Permissions::Default,
+        budget_usd: Option<f64> = None,
+        idle_timeout: Duration = Duration::from_mins(30),
+        agent_timeout: Duration = Duration::from_hours(3),
+        setup_timeout: Duration = Duration::from_mins(15),
+        verify_timeout: Duration = Duration::from_mins(30),
+        sandbox: bool = true,
+        writable: Vec<String> = Vec::new(),
+        cache: Vec<String> = ["node_modules", "target", ".venv", ".gradle"].map(String::from).into(),
+        copy: Vec<String> = Vec::new(),
+        env: BTreeMap<String, String> = BTreeMap::new(),
+        /// Added to the built-in globs for tests and their configuration.
+        tests: Globs = Globs::default(),
+        may_change_tests: Globs = Globs::default(),
+        protect: Globs = Globs::default(),
+        judge: Judge = Judge::Criteria,
+        judge_provider: Option<String> = None,
+        judge_model: Option<String> = None,
+        parallel: NonZeroUsize = NonZeroUsize::MIN,
+        locks: Vec<String> = Vec::new(),
+        push: bool = false,
+        pr: bool = false,
+        follow_ups: FollowUps = FollowUps::Draft,
+        notify: Notify = Notify::Failure,
+        quiet: bool = false,
+    }
+}
+
+words! {
+    pub enum Judge {
+        /// Only when the task has `## Acceptance Criteria`.
+        Criteria = "criteria",
+        Always = "always",
+        Never = "never",
+    }
+}
+
+words! {
+    pub enum FollowUps {
+        Off = "off",
+        Draft = "draft",
+        Todo = "todo",
+    }
+}
+
+words! {
+    pub enum Notify {
+        Always = "always",
+        Failure = "failure",
+        Never = "never",
+    }
+}

@@ -1,0 +1,3 @@
+//! Each thing outside the process, with one owner.
+
+pub mod process;

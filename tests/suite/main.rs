@@ -1,0 +1,1 @@
+//! The one test binary: real processes, real git repositories, and the real `cq`.
