@@ -3,10 +3,18 @@
 //! Only this module knows an agent's flags and output. A new agent is one file and one line
 //! in [`Kind::agent`].
 
+mod answer;
+mod claude;
+mod command;
+mod limit;
+mod output;
+mod refusal;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use chrono_tz::Tz;
 use serde::{Deserialize, Serialize};
 
 use super::Time;
@@ -44,6 +52,116 @@ words! {
     }
 }
 
+impl Kind {
+    pub fn agent(self) -> &'static dyn Agent {
+        match self {
+            Self::Claude => &claude::Claude,
+            Self::Codex | Self::Opencode | Self::Gemini | Self::Command => &command::Command,
+        }
+    }
+}
+
+/// Looks up a variable that the agent will inherit.
+pub type Variable<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+/// Everything that cq knows about one agent CLI.
+pub trait Agent: Sync {
+    /// Its usual name on `PATH`.
+    fn program(&self) -> Option<&'static str>;
+
+    fn invoke(&self, request: &Request<'_>) -> Invocation;
+
+    /// `zone` is the child's own, in which it words the time of a reset.
+    fn reader(&self, request: &Request<'_>, zone: Tz) -> Box<dyn Reader>;
+
+    /// Whether an inherited variable must be kept from this agent; see [`withheld`].
+    fn withholds(&self, variable: &str, allow_paid: bool) -> bool;
+
+    /// The folders that it must be able to write, for its sessions and to refresh its login.
+    fn state_paths(&self, provider: &Provider, home: &Path, variable: Variable<'_>)
+    -> Vec<PathBuf>;
+
+    /// Without sessions, every round needs the whole task again.
+    fn keeps_sessions(&self) -> bool {
+        true
+    }
+
+    /// Resumes a conversation on the user's terminal, started in `dir`.
+    fn chat(&self, provider: &Provider, dir: &Path, session: &str) -> Option<Invocation>;
+
+    /// A check that costs no usage; [`Agent::readiness`] reads its output.
+    fn probe(&self, provider: &Provider) -> Option<Invocation>;
+
+    fn readiness(&self, exit: Option<i32>, stdout: &str, stderr: &str) -> Readiness;
+
+    fn login_hint(&self) -> &'static str;
+
+    /// A folder to search, and the end of the name of the file in it that records the session,
+    /// for agents that state their allowance only there.
+    fn session_record(
+        &self,
+        _provider: &Provider,
+        _home: &Path,
+        _variable: Variable<'_>,
+        _session: &str,
+    ) -> Option<(PathBuf, String)> {
+        None
+    }
+
+    /// The latest allowance stated in the end of that file.
+    fn windows_in(&self, _record_tail: &str) -> Vec<Window> {
+        Vec::new()
+    }
+
+    /// The words and tool calls in one stored line of its output.
+    fn transcript(&self, line: &str) -> Vec<Signal>;
+}
+
+/// Follows one run, in bounded memory whatever is printed.
+pub trait Reader {
+    fn line(&mut self, stream: Stream, line: &str, now: Time) -> Vec<Signal>;
+
+    /// `exit` is `None` after a signal or when cq ended the run; a result already printed stands.
+    fn finish(self: Box<Self>, exit: Option<i32>, now: Time) -> Reply;
+}
+
+/// [`Signal::Said`] and [`Signal::Used`] for one stored line of an agent's output.
+pub fn transcript(kind: Kind, line: &str) -> Vec<Signal> {
+    kind.agent().transcript(line)
+}
+
+/// Whether a run must not inherit `variable`. One agent can start another, so every agent's
+/// API keys are kept from all of them. The provider's own `env` is never filtered.
+pub fn withheld(variable: &str, kind: Kind, allow_paid: bool) -> bool {
+    let meters = |other: &Kind| {
+        other.agent().withholds(variable, false) && !other.agent().withholds(variable, true)
+    };
+    kind.agent().withholds(variable, allow_paid) || (!allow_paid && Kind::ALL.iter().any(meters))
+}
+
+words! {
+    pub enum Readiness {
+        Ready = "ready",
+        NotInstalled = "not-installed",
+        NotLoggedIn = "not-logged-in",
+        Invalid = "invalid",
+        Off = "off",
+        Unknown = "unknown",
+    }
+}
+
+impl Provider {
+    /// The folder that the agent will find in the variable `name`, which `config_dir` sets.
+    fn account_dir(&self, name: &str, variable: Variable<'_>) -> Option<PathBuf> {
+        self.config_dir.as_ref().map(PathBuf::from).or_else(|| self.folder(name, variable))
+    }
+
+    fn folder(&self, name: &str, variable: Variable<'_>) -> Option<PathBuf> {
+        let value = self.env.get(name).cloned().or_else(|| variable(name));
+        value.filter(|value| !value.is_empty()).map(PathBuf::from)
+    }
+}
+
 /// One run of an agent.
 #[derive(Debug, Clone, Copy)]
 pub struct Request<'a> {
@@ -60,6 +178,48 @@ pub struct Request<'a> {
     /// Whether cq's sandbox surrounds this run.
     pub sandboxed: bool,
     pub mode: Mode<'a>,
+}
+
+impl<'a> Request<'a> {
+    fn model(&self) -> Option<&'a str> {
+        self.model.or(self.provider.model.as_deref())
+    }
+
+    fn schema(&self) -> Option<&'a serde_json::Value> {
+        match self.mode {
+            Mode::Ask { schema, .. } => Some(schema),
+            Mode::Start { .. } | Mode::Resume { .. } => None,
+        }
+    }
+
+    fn access(&self) -> Access<'a> {
+        match self.mode {
+            Mode::Ask { may_read_files: false, .. } => Access::Nothing,
+            Mode::Ask { may_read_files: true, .. } => Access::Files,
+            Mode::Start { permissions, .. } | Mode::Resume { permissions, .. } => match permissions
+            {
+                Permissions::Default => Access::Everything,
+                Permissions::ReadOnly => Access::FilesAndWeb,
+                Permissions::Allow(rules) => Access::Rules(rules),
+            },
+        }
+    }
+
+    /// The prompt, for agents that would run a leading `/word` as a command of their own.
+    fn prose(&self) -> String {
+        let lead = if self.prompt.trim_start().starts_with('/') { "Task:\n" } else { "" };
+        format!("{lead}{}", self.prompt)
+    }
+}
+
+/// What a run's tools may do. Only `Everything` and `Rules` can write.
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Access<'a> {
+    Nothing,
+    Files,
+    FilesAndWeb,
+    Everything,
+    Rules(&'a [String]),
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -81,6 +241,32 @@ pub struct Invocation {
     pub stdin: String,
     /// Written before it starts.
     pub files: Vec<(PathBuf, String)>,
+}
+
+impl Invocation {
+    /// Starts with `args`, on the account that the agent finds in the variable `account`.
+    fn new(provider: &Provider, account: &str, args: &[&str]) -> Self {
+        let mut invocation = Self::default();
+        invocation.push(args);
+        if let Some(dir) = &provider.config_dir {
+            invocation.set(account, dir);
+        }
+        invocation
+    }
+
+    fn push(&mut self, args: &[impl AsRef<str>]) {
+        self.args.extend(args.iter().map(|arg| arg.as_ref().to_owned()));
+    }
+
+    fn option(&mut self, flag: &str, value: Option<&str>) {
+        if let Some(value) = value {
+            self.push(&[flag, value]);
+        }
+    }
+
+    fn set(&mut self, variable: &str, value: &str) {
+        self.env.insert(variable.into(), value.into());
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -130,8 +316,10 @@ pub enum Class {
     Transient,
     /// Login or billing: it needs a person.
     Auth,
-    /// The program refused its arguments or the model's name.
+    /// The program refused to start, as on a flag that it does not know.
     Config,
+    /// The model's name was refused; tasks on other models can still run.
+    UnknownModel,
     Budget,
     SessionLost,
     Failed,

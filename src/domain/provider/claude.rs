@@ -1,0 +1,379 @@
+//! Claude Code, as of 2.1.50 and 2.1.358.
+//!
+//! No one field tells success: an API failure has the subtype `success`, and SIGINT exits 0.
+
+use std::path::{Path, PathBuf};
+
+use chrono_tz::Tz;
+use serde_json::Value;
+
+use super::output::{Run, dollars, event, said, string, tokens, used};
+use super::{
+    Access, Agent, Billing, Class, Invocation, Mode, Provider, Reader, Readiness, Reply, Request,
+    Signal, Span, Stream, Usage, Variable, Window, limit, refusal,
+};
+use crate::domain::{Time, text};
+
+const ACCOUNT: &str = "CLAUDE_CONFIG_DIR";
+
+const SWITCHES: &[&str] = &[
+    // A background command keeps the process alive after its result.
+    "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS",
+    // All worktrees of a repository share one memory, the user's checkout among them.
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY",
+    // `@/some/file` in a prompt would paste that file in.
+    "CLAUDE_CODE_DISABLE_FILE_MENTIONS",
+    // It would answer a 403 by trying older models.
+    "CLAUDE_CODE_NO_MODEL_FALLBACK",
+];
+
+const METERED: &[&str] = &[
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "CLAUDE_CODE_USE_ANTHROPIC_AWS",
+    "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD",
+    "CLAUDE_CODE_USE_BEDROCK",
+    "CLAUDE_CODE_USE_FOUNDRY",
+    "CLAUDE_CODE_USE_MANTLE",
+    "CLAUDE_CODE_USE_VERTEX",
+];
+
+/// What an enclosing Claude Code exports, and the switch that makes it sleep through a limit.
+const DISRUPTIVE: &[&str] = &[
+    "CLAUDECODE",
+    "CLAUDE_CODE_CHILD_SESSION",
+    "CLAUDE_CODE_ENTRYPOINT",
+    "CLAUDE_CODE_RETRY_WATCHDOG",
+    "CLAUDE_CODE_SESSION_ID",
+    "CLAUDE_CODE_SSE_PORT",
+];
+
+pub struct Claude;
+
+impl Agent for Claude {
+    fn program(&self) -> Option<&'static str> {
+        Some("claude")
+    }
+
+    fn invoke(&self, request: &Request<'_>) -> Invocation {
+        let headless = ["-p", "--output-format", "stream-json", "--verbose"];
+        let mut run = Invocation::new(request.provider, ACCOUNT, &headless);
+        for switch in SWITCHES {
+            run.set(switch, "1");
+        }
+        // The repository's settings would run its hooks unasked.
+        run.push(&["--setting-sources", "user"]);
+        if request.sandboxed {
+            run.push(&["--settings", r#"{"sandbox":{"enabled":false}}"#]);
+        }
+        permit(&mut run, request.access());
+        match request.mode {
+            Mode::Start { id, .. } => run.push(&["--session-id", id]),
+            Mode::Resume { id, .. } => run.push(&["--resume", id]),
+            Mode::Ask { schema, .. } => {
+                run.push(&["--no-session-persistence", "--json-schema", &schema.to_string()]);
+            }
+        }
+        run.option("--model", request.model());
+        run.option("--effort", request.effort);
+        // It refuses a budget of zero.
+        let budget = request.budget_usd.map(|left| format!("{:.4}", left.max(0.0001)));
+        run.option("--max-budget-usd", budget.as_deref());
+        run.push(&request.provider.args);
+        run.stdin = request.prose();
+        run
+    }
+
+    fn reader(&self, request: &Request<'_>, zone: Tz) -> Box<dyn Reader> {
+        Box::new(Events {
+            run: Run::new(request, zone),
+            allow_paid: request.provider.allow_paid,
+            result: None,
+            error: None,
+            limit: None,
+            aborted: None,
+            unbilled: Usage::default(),
+            message_id: String::new(),
+            windows: Vec::new(),
+            billing: None,
+            model: None,
+        })
+    }
+
+    fn withholds(&self, variable: &str, allow_paid: bool) -> bool {
+        DISRUPTIVE.contains(&variable) || (!allow_paid && METERED.contains(&variable))
+    }
+
+    fn state_paths(
+        &self,
+        provider: &Provider,
+        home: &Path,
+        variable: Variable<'_>,
+    ) -> Vec<PathBuf> {
+        vec![provider.account_dir(ACCOUNT, variable).unwrap_or_else(|| home.join(".claude"))]
+    }
+
+    fn chat(&self, provider: &Provider, _: &Path, session: &str) -> Option<Invocation> {
+        Some(Invocation::new(provider, ACCOUNT, &["--resume", session]))
+    }
+
+    fn probe(&self, provider: &Provider) -> Option<Invocation> {
+        Some(Invocation::new(provider, ACCOUNT, &["auth", "status"]))
+    }
+
+    fn readiness(&self, _: Option<i32>, stdout: &str, _: &str) -> Readiness {
+        match event(stdout).and_then(|status| status["loggedIn"].as_bool()) {
+            Some(true) => Readiness::Ready,
+            Some(false) => Readiness::NotLoggedIn,
+            None => Readiness::Unknown,
+        }
+    }
+
+    fn login_hint(&self) -> &'static str {
+        "run `claude auth login`"
+    }
+
+    fn transcript(&self, line: &str) -> Vec<Signal> {
+        event(line).as_ref().map(activity).unwrap_or_default()
+    }
+}
+
+/// `EnterWorktree` needs no permission and moves the work away, so it is never among the tools.
+fn permit(run: &mut Invocation, access: Access<'_>) {
+    let only = |run: &mut Invocation, tools: &str| {
+        run.push(&["--permission-mode", "dontAsk", "--strict-mcp-config", "--tools", tools]);
+    };
+    match access {
+        Access::Nothing => only(run, ""),
+        Access::Files => only(run, "Read,Glob,Grep"),
+        Access::FilesAndWeb => {
+            only(run, "Read,Glob,Grep,WebFetch,WebSearch");
+            run.push(&["--allowedTools", "WebFetch,WebSearch"]);
+        }
+        Access::Everything => {
+            run.push(&["--permission-mode", "acceptEdits"]);
+            run.push(&["--tools", "Bash,Read,Edit,Write,Glob,Grep,WebFetch,WebSearch"]);
+            run.push(&["--allowedTools", "Bash,WebFetch,WebSearch"]);
+        }
+        Access::Rules(rules) => {
+            run.push(&["--permission-mode", "dontAsk", "--disallowedTools", "EnterWorktree"]);
+            run.push(&["--allowedTools", &rules.join(",")]);
+        }
+    }
+}
+
+fn activity(event: &Value) -> Vec<Signal> {
+    let blocks = event["message"]["content"].as_array().filter(|_| event["type"] == "assistant");
+    let signal = |block: &Value| match string(&block["type"]) {
+        "text" => said(string(&block["text"])),
+        "tool_use" => Some(used(string(&block["name"]), &block["input"])),
+        _ => None,
+    };
+    blocks.into_iter().flatten().filter_map(signal).collect()
+}
+
+struct Events {
+    run: Run,
+    allow_paid: bool,
+    /// The last one: a background task can bring a second.
+    result: Option<Value>,
+    /// The kind of API error that no reply has followed yet.
+    error: Option<String>,
+    limit: Option<Class>,
+    /// Why cq asked for the run to be ended.
+    aborted: Option<(Class, &'static str)>,
+    /// Tokens of the requests that no result has covered.
+    unbilled: Usage,
+    message_id: String,
+    windows: Vec<Window>,
+    billing: Option<Billing>,
+    model: Option<String>,
+}
+
+impl Reader for Events {
+    fn line(&mut self, stream: Stream, line: &str, _: Time) -> Vec<Signal> {
+        // Tool results are most of the output, and tell nothing.
+        if line.starts_with(r#"{"type":"user""#) {
+            return Vec::new();
+        }
+        let Some(event) = (stream == Stream::Stdout).then(|| event(line)).flatten() else {
+            self.run.noise.push_line(line);
+            return Vec::new();
+        };
+        let signal = match (string(&event["type"]), string(&event["subtype"])) {
+            ("system", "init") => self.started(&event),
+            ("system", "api_retry") => self.retrying(&event),
+            ("rate_limit_event", _) => self.allowance(&event["rate_limit_info"]),
+            ("assistant", _) => {
+                self.replied(&event);
+                return activity(&event);
+            }
+            ("result", _) => {
+                self.bill(&event);
+                self.result = Some(event);
+                Some(Signal::Finished)
+            }
+            _ => None,
+        };
+        signal.into_iter().collect()
+    }
+
+    fn finish(mut self: Box<Self>, exit: Option<i32>, now: Time) -> Reply {
+        self.run.usage += self.unbilled;
+        let reply = match (self.aborted.take(), self.result.take()) {
+            (Some((class, why)), _) => self.run.ended(class, why),
+            (None, Some(result)) => self.verdict(&result, now),
+            (None, None) => match (self.limit.take(), &self.error) {
+                (Some(limit), _) => self.run.ended(limit, "the usage limit is reached"),
+                (None, Some(error)) => {
+                    let class = class_of(error).unwrap_or(Class::Transient);
+                    self.run.ended(class, &format!("it ended while the API was failing: {error}"))
+                }
+                (None, None) => self.run.cut_short(exit, now),
+            },
+        };
+        Reply { windows: self.windows, billing: self.billing, model: self.model, ..reply }
+    }
+}
+
+impl Events {
+    fn started(&mut self, init: &Value) -> Option<Signal> {
+        if init["apiKeySource"].as_str().is_some_and(|source| source != "none") {
+            self.billing = Some(Billing::ApiKey);
+        }
+        self.model = init["model"].as_str().map(|model| text::one_line(model, 100));
+        self.run.identify(init["session_id"].as_str())
+    }
+
+    fn retrying(&mut self, retry: &Value) -> Option<Signal> {
+        self.error = Some(text::one_line(string(&retry["error"]), 100));
+        // With the retry watchdog on, it would sleep until the reset with the lane held.
+        let limit = self.limit.clone().filter(|_| retry["usage_limit"].is_object())?;
+        self.abort(limit, "the usage limit is reached")
+    }
+
+    fn abort(&mut self, class: Class, why: &'static str) -> Option<Signal> {
+        self.aborted.replace((class, why)).is_none().then_some(Signal::Abort)
+    }
+
+    fn allowance(&mut self, info: &Value) -> Option<Signal> {
+        let reset = |window: &Value| window["resetsAt"].as_i64().and_then(limit::epoch);
+        for (name, span) in [("five_hour", Span::FiveHour), ("seven_day", Span::Weekly)] {
+            // 2.1.50 states only the window that is nearest to its end.
+            let alone = (info["rateLimitType"] == name).then_some(info);
+            if let Some(window) = info["unifiedWindows"].get(name).or(alone)
+                && let (Some(used), Some(resets_at)) =
+                    (window["utilization"].as_f64(), reset(window))
+            {
+                self.windows.retain(|known| known.span != span);
+                self.windows.push(Window { span, used: used.clamp(0.0, 1.0), resets_at });
+            }
+        }
+        let model = limit::model(string(&info["rateLimitType"]));
+        let limit = Class::Limit { reset: reset(info), model };
+        if info["isUsingOverage"] == true {
+            self.billing = Some(Billing::Overage);
+            self.limit = None;
+            let why = "the allowance is used up, and paid extra usage needs `allow_paid = true`";
+            return if self.allow_paid { None } else { self.abort(limit, why) };
+        }
+        self.billing.get_or_insert(Billing::Subscription);
+        // A refusal with no reset is a passing 429.
+        self.limit = (info["status"] == "rejected" && reset(info).is_some()).then_some(limit);
+        None
+    }
+
+    fn replied(&mut self, event: &Value) {
+        self.error = event["error"].as_str().map(|error| text::one_line(error, 100));
+        let message = &event["message"];
+        // Each block of a message is an event of its own, and repeats the message's usage.
+        if self.error.is_some() || message["id"] == self.message_id.as_str() {
+            return;
+        }
+        self.message_id = text::clip(string(&message["id"]), 200);
+        let usage = &message["usage"];
+        // The count of output tokens is not final here.
+        self.unbilled += Usage {
+            input_tokens: usage["input_tokens"].as_u64(),
+            cached_tokens: tokens(&[
+                &usage["cache_read_input_tokens"],
+                &usage["cache_creation_input_tokens"],
+            ]),
+            ..Usage::default()
+        };
+        if let Some(model) = message["model"].as_str().filter(|model| !model.starts_with('<'))
+            && event["parent_tool_use_id"].is_null()
+        {
+            self.model = Some(text::one_line(model, 100));
+        }
+    }
+
+    /// `total_cost_usd` covers the whole session in 2.1.358, and this run alone in 2.1.50.
+    fn bill(&mut self, result: &Value) {
+        let since_last = result["model_usage_since_last_result"].as_object();
+        let mut usage = Usage::default();
+        for (_, model) in since_last.or(result["modelUsage"].as_object()).into_iter().flatten() {
+            usage += Usage {
+                cost_usd: dollars(&model["costUSD"]),
+                input_tokens: model["inputTokens"].as_u64(),
+                cached_tokens: tokens(&[
+                    &model["cacheReadInputTokens"],
+                    &model["cacheCreationInputTokens"],
+                ]),
+                output_tokens: model["outputTokens"].as_u64(),
+            };
+        }
+        if since_last.is_none() {
+            self.run.usage = Usage::default();
+            usage.cost_usd = dollars(&result["total_cost_usd"]);
+        } else if since_last.is_some_and(serde_json::Map::is_empty) {
+            usage.cost_usd = Some(0.0);
+        }
+        self.run.usage += usage;
+        self.unbilled = Usage::default();
+    }
+
+    fn verdict(&mut self, result: &Value, now: Time) -> Reply {
+        let subtype = string(&result["subtype"]);
+        let words = result["result"].as_str().or(result["errors"][0].as_str()).unwrap_or(subtype);
+        if let Some(command) = result["local_command"].as_str() {
+            return self
+                .run
+                .ended(Class::Config, &format!("it ran the prompt as its own /{command} command"));
+        }
+        if subtype == "success" && result["is_error"] == false {
+            self.run.say(result["result"].as_str().unwrap_or(""));
+            return self
+                .run
+                .done(result.get("structured_output").filter(|it| !it.is_null()).cloned());
+        }
+        let class = match subtype {
+            "error_max_budget_usd" | "error_max_turns" => Class::Budget,
+            "error_max_structured_output_retries" => Class::Failed,
+            _ => self.failure(result, words, now),
+        };
+        self.run.ended(class, words)
+    }
+
+    fn failure(&mut self, result: &Value, words: &str, now: Time) -> Class {
+        if let Some(limit) = self.limit.take() {
+            return limit;
+        }
+        let (error, zone) = (self.error.as_deref().unwrap_or(""), self.run.zone);
+        let unworded = Class::Limit { reset: limit::reset(words, now, zone), model: None };
+        limit::stated(&format!("{words}\n{error}"), now, zone)
+            .or((result["api_error"] == "usage_limit_reached").then_some(unworded))
+            .or_else(|| class_of(error))
+            .or_else(|| refusal::classify(result["api_error_status"].as_u64(), words, now, zone))
+            .unwrap_or(Class::Failed)
+    }
+}
+
+fn class_of(error: &str) -> Option<Class> {
+    match error {
+        "authentication_failed" | "billing_error" => Some(Class::Auth),
+        "rate_limit" | "server_error" | "overloaded" => Some(Class::Transient),
+        "model_not_found" => Some(Class::UnknownModel),
+        _ => None,
+    }
+}
