@@ -1,10 +1,14 @@
 //! What things are and how they are decided. No files, processes, network, environment or clock.
 
 pub mod change;
+pub mod channel;
+pub mod cron;
 pub mod outcome;
+pub mod power;
 pub mod provider;
 pub mod settings;
 pub mod text;
+pub mod when;
 
 pub type Time = chrono::DateTime<chrono::Utc>;
 

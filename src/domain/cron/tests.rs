@@ -1,0 +1,1 @@
+//! Cron lines against recorded cases.

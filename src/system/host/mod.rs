@@ -1,0 +1,65 @@
+//! The machine that cq runs on: its zone, its power, and the service that keeps the daemon up.
+//!
+//! Nothing here is compiled for one system only. What a machine can do is told by the programs on
+//! its search path, so that every system tests all of it against stand-ins.
+
+mod awake;
+mod battery;
+mod zone;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Duration;
+
+pub use awake::AwakeGuard;
+pub use zone::zone;
+
+use crate::domain::power::Awake;
+use crate::error::{Context, Error, ErrorKind, Result};
+use crate::system::process::{Captured, Input, capture};
+
+/// Where a machine's programs and the kernel's files are found.
+#[derive(Debug, Clone)]
+pub struct Host {
+    /// Searched like `PATH`.
+    pub programs: OsString,
+    /// The folder that holds `sys/` and `run/`.
+    pub root: PathBuf,
+}
+
+impl Host {
+    pub fn current() -> Self {
+        Self { programs: std::env::var_os("PATH").unwrap_or_default(), root: "/".into() }
+    }
+
+    pub(super) fn find(&self, program: &str) -> Option<PathBuf> {
+        which::which_in_global(program, Some(&self.programs)).ok()?.next()
+    }
+
+    fn require(&self, program: &str) -> Result<PathBuf> {
+        let missing = || Error::new(ErrorKind::NotFound, format!("`{program}` is not on the PATH"));
+        self.find(program).ok_or_else(missing)
+    }
+
+    /// Runs a program whose exit code is the caller's to read.
+    pub(super) fn ask(&self, program: &str, args: &[&str], input: Input<'_>) -> Result<Captured> {
+        capture(Command::new(self.require(program)?).args(args), input, Duration::from_secs(60))
+    }
+
+    /// Runs a program that must succeed, for what it prints.
+    pub(super) fn run(&self, program: &str, args: &[&str]) -> Result<String> {
+        let output = self.ask(program, args, Input::None)?.success();
+        Ok(output.context(|| format!("`{program}` failed"))?.text())
+    }
+}
+
+/// [`Host::stay_awake`] on this machine.
+pub fn stay_awake(how: Awake) -> Result<Option<AwakeGuard>> {
+    Host::current().stay_awake(how)
+}
+
+/// [`Host::low_battery`] on this machine.
+pub fn low_battery() -> Option<u8> {
+    Host::current().low_battery()
+}
