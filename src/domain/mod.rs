@@ -3,6 +3,8 @@
 pub mod change;
 pub mod channel;
 pub mod cron;
+pub mod checks;
+pub mod detect;
 pub mod outcome;
 pub mod power;
 pub mod provider;

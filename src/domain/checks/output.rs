@@ -1,0 +1,232 @@
+//! Reading what a test command printed.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::domain::text;
+
+/// The telling part of a failed command's output: the first errors, then the closing summary.
+pub fn excerpt(output: &str, max_bytes: usize) -> String {
+    // Of a line that redraws itself, only the last state was ever meant to be read.
+    let settled: Vec<&str> = output
+        .lines()
+        .map(|line| line.rsplit('\r').find(|s| !s.is_empty()).unwrap_or(""))
+        .collect();
+    let output = text::plain(&settled.join("\n"));
+    let output = output.trim_matches('\n');
+    if output.len() <= max_bytes {
+        return output.to_owned();
+    }
+    let width = (max_bytes / 8).clamp(20, 400);
+    let lines: Vec<String> = output.lines().map(|line| text::clip(line, width)).collect();
+    let mut kept = vec![false; lines.len()];
+    let mut used = 0;
+    // Keeps lines in the order given until `limit` bytes are used, gap marks included.
+    let mut keep = |order: &mut dyn Iterator<Item = usize>, limit: usize| {
+        for at in order {
+            if kept[at] {
+                continue;
+            }
+            let joined = kept.get(at + 1) == Some(&true) || (at > 0 && kept[at - 1]);
+            let cost = lines[at].len() + 1 + if joined { 0 } else { GAP.len() + 1 };
+            if used + cost > limit {
+                return;
+            }
+            used += cost;
+            kept[at] = true;
+        }
+    };
+    let end = lines.len();
+    keep(&mut (0..end).rev(), max_bytes / 4);
+    let failures = (0..end).filter(|&at| tells_of_failure(&lines[at]));
+    keep(&mut failures.flat_map(|at| at.saturating_sub(3)..end.min(at + 14)), max_bytes);
+    keep(&mut (0..end).rev(), max_bytes);
+    let mut shown = Vec::new();
+    for at in (0..end).filter(|&at| kept[at]) {
+        if at > 0 && !kept[at - 1] {
+            shown.push(GAP);
+        }
+        shown.push(&lines[at]);
+    }
+    shown.join("\n")
+}
+
+const GAP: &str = "[…]";
+
+fn tells_of_failure(line: &str) -> bool {
+    const STARTS: [&str; 14] = [
+        "error",
+        "Error",
+        "ERROR",
+        "[ERROR]",
+        "E  ",
+        "FAIL",
+        "--- FAIL",
+        "not ok",
+        "✖",
+        "●",
+        "×",
+        "panic:",
+        "Traceback",
+        "____",
+    ];
+    const PARTS: [&str; 8] = [
+        "Error:",
+        ": error",
+        "panicked at",
+        "FAILED",
+        "Assertion",
+        "undefined reference",
+        " failing",
+        "*** [",
+    ];
+    let line = line.trim_start();
+    STARTS.iter().any(|start| line.starts_with(start)) || PARTS.iter().any(|p| line.contains(p))
+}
+
+/// How many tests passed, summed over every runner's summary. `None` when there is no summary.
+pub fn tests_passed(output: &str) -> Option<u64> {
+    let output = text::plain(output);
+    let lines: Vec<&str> = output.lines().map(str::trim).collect();
+    (0..lines.len()).filter_map(|at| passed_in(&lines[at..])).reduce(u64::saturating_add)
+}
+
+/// The count given by a summary that starts at the first of `lines`.
+fn passed_in(lines: &[&str]) -> Option<u64> {
+    let line = lines[0].trim_matches(['=', ' ']);
+    let counted = || Some(before(line, " passed").unwrap_or(0));
+    let leading = line.split(' ').next().and_then(|word| word.parse::<u64>().ok());
+    let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| line.starts_with(prefix));
+    if starts(&["test result: ", "Tests: ", "Tests  "]) {
+        // cargo, jest, vitest
+        counted()
+    } else if starts(&["Summary ["]) && line.contains(" run: ") {
+        // nextest
+        counted()
+    } else if starts(&["# pass ", "ℹ pass "]) {
+        // node:test, tape
+        after(line, "pass ")
+    } else if starts(&["--- PASS: "]) {
+        // go test -v
+        Some(1)
+    } else if starts(&["no tests ran in "]) {
+        Some(0)
+    } else if starts(&["Ran "]) && line.contains(" in ") {
+        // unittest gives its verdict two lines later.
+        let verdict = lines.get(2).copied().unwrap_or_default();
+        Some(less(after(line, "Ran ")?, verdict, &["failures=", "errors=", "skipped="]))
+    } else if line.contains("Tests run: ") && !line.contains("Time elapsed") {
+        // surefire, whose lines for single classes are timed
+        Some(less(after(line, "Tests run: ")?, line, &["Failures: ", "Errors: ", "Skipped: "]))
+    } else if line.contains("% tests passed, ") {
+        // ctest
+        Some(after(line, "out of ")?.saturating_sub(after(line, "passed, ")?))
+    } else if leading.is_some() && line.contains(" example") && line.contains(" failure") {
+        // rspec
+        let others = [" failure", " pending"].iter().filter_map(|word| before(line, word));
+        Some(others.fold(leading?, u64::saturating_sub))
+    } else if matches!(line.split(' ').nth(1), Some("passing" | "pass")) {
+        // mocha, bun
+        leading
+    } else {
+        // pytest
+        let kinds = ["passed", "failed", "skipped", "deselected", "xfailed", "error"];
+        let second = line.split(' ').nth(1)?;
+        leading?;
+        (kinds.iter().any(|kind| second.starts_with(kind)) && line.contains(" in "))
+            .then(counted)?
+    }
+}
+
+fn less(total: u64, line: &str, labels: &[&str]) -> u64 {
+    labels.iter().filter_map(|label| after(line, label)).fold(total, u64::saturating_sub)
+}
+
+fn before(line: &str, word: &str) -> Option<u64> {
+    line.split_once(word)?.0.rsplit(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+}
+
+fn after(line: &str, word: &str) -> Option<u64> {
+    line.split_once(word)?.1.trim_start().split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+}
+
+/// Whether the command failed on a compile or import error rather than on an assertion.
+pub fn failed_to_build(output: &str) -> bool {
+    static SIGNS: LazyLock<Regex> = LazyLock::new(|| {
+        let signs = [
+            r"error: could not compile|error\[E[0-9]{4}\]",
+            r"\[(?:build|setup) failed\]",
+            r"ERROR collecting|errors? during collection|ImportError|ModuleNotFoundError",
+            r"SyntaxError: |IndentationError: ",
+            r"Cannot find (?:module|package)|ERR_MODULE_NOT_FOUND|Failed to resolve import",
+            r"Test suite failed to run|error TS[0-9]+",
+            r"COMPILATION ERROR|Compilation failed",
+            r":[0-9]+: (?:fatal )?error: |undefined reference to|Undefined symbols",
+            r"No rule to make target",
+        ];
+        Regex::new(&signs.join("|")).expect("the pattern is valid")
+    });
+    SIGNS.is_match(&text::plain(output))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn summaries_are_counted() {
+        let cases = [
+            ("===== 1 failed, 143 passed, 2 skipped in 0.31s =====", Some(143)),
+            ("\x1b[32m3 passed\x1b[0m in 0.01s", Some(3)),
+            ("3 skipped in 0.01s", Some(0)),
+            ("Ran 7 tests in 0.001s\n\nOK (skipped=2)", Some(5)),
+            ("test result: ok. 4 passed; 0 failed\ntest result: ok. 1 passed; 0 failed", Some(5)),
+            ("   Summary [ 0.02s] 14 tests run: 13 passed, 1 skipped", Some(13)),
+            ("# tests 4\n# pass 3\n# fail 1", Some(3)),
+            ("ℹ pass 12", Some(12)),
+            ("Test Suites: 2 passed, 2 total\nTests:       1 skipped, 9 passed, 10 total", Some(9)),
+            (" Test Files  1 passed (1)\n      Tests  6 passed (6)", Some(6)),
+            ("  21 passing (9ms)\n  1 pending", Some(21)),
+            ("--- PASS: TestA (0.00s)\n    --- PASS: TestA/b (0.00s)\n--- SKIP: TestC", Some(2)),
+            (
+                "[INFO] Tests run: 5, Failures: 0, Errors: 0, Skipped: 1, Time elapsed: 1 s\n\
+                 [INFO] Tests run: 5, Failures: 0, Errors: 0, Skipped: 1",
+                Some(4),
+            ),
+            ("100% tests passed, 0 tests failed out of 19", Some(19)),
+            ("8 examples, 0 failures, 1 pending", Some(7)),
+            ("ok  \texample.com/a\t0.002s\n3 files changed in all", None),
+        ];
+        for (output, expected) in cases {
+            assert_eq!(tests_passed(output), expected, "{output}");
+        }
+    }
+
+    #[test]
+    fn build_errors_differ_from_failed_assertions() {
+        for output in ["error[E0425]: no `x`", "FAIL\ta [build failed]", "a.c:3:1: error: x"] {
+            assert!(failed_to_build(output), "{output}");
+        }
+        for output in ["E   AssertionError: 1 != 2", "error: test failed, to rerun pass `--lib`"] {
+            assert!(!failed_to_build(output), "{output}");
+        }
+    }
+
+    #[test]
+    fn an_excerpt_keeps_a_buried_failure_and_the_summary() {
+        let noise = "test fine ... ok\n".repeat(5000);
+        let output = format!("{noise}\x1b[31merror: boom\x1b[0m\n  at a.rs:3\n{noise}1 failed\n");
+        let excerpt = excerpt(&output, 1000);
+        assert!(excerpt.contains("\nerror: boom\n  at a.rs:3\n") && excerpt.ends_with("1 failed"));
+    }
+
+    proptest::proptest! {
+        #![proptest_config(crate::domain::seeded())]
+
+        #[test]
+        fn an_excerpt_fits(output in "(error|é|a| |\n|\r){0,400}", max in 0..300usize) {
+            proptest::prop_assert!(excerpt(&output, max).len() <= max);
+        }
+    }
+}
