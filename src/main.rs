@@ -1,3 +1,5 @@
-fn main() -> std::process::ExitCode {
-    cq::cli::main()
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    cq::system::process::supervise_if_asked().unwrap_or_else(cq::cli::main)
 }

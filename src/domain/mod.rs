@@ -2,12 +2,13 @@
 
 pub mod change;
 pub mod channel;
-pub mod cron;
 pub mod checks;
+pub mod cron;
 pub mod detect;
 pub mod outcome;
 pub mod power;
 pub mod provider;
+pub mod secrets;
 pub mod settings;
 pub mod text;
 pub mod when;

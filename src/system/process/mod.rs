@@ -1,7 +1,26 @@
 //! Every child process: supervised runs in their sandbox, and cq's own short calls to tools.
+//!
+//! [`run`] starts a second cq, the supervisor, which starts the command and outlives neither it
+//! nor cq. The registry covers the one case left: both killed at once.
 
+mod census;
 mod companion;
+mod environment;
+mod family;
+mod job;
+mod order;
+mod output;
+mod own;
+mod registry;
+mod sandbox;
+mod supervisor;
 mod tool;
 
 pub use companion::Companion;
+pub use environment::{Env, Place, Role, environment, environment_from};
+pub use job::{Ending, Finished, Flow, Job, Remains, Stop, run};
+pub use own::{adopt_search_path, interactive, on_interrupt, own_program, supervisor_program};
+pub use registry::{scratch, sweep};
+pub use sandbox::Sandbox;
+pub use supervisor::supervise_if_asked;
 pub use tool::{Captured, Input, capture};

@@ -1,7 +1,7 @@
 //! cq's own calls to trusted tools such as git: short, captured and bounded in time.
 
 use std::fs::File;
-use std::io::{ErrorKind as IoKind, Read, Write};
+use std::io::{Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, Signal, kill_process_group};
 
+use super::own::not_started;
 use crate::domain::text;
 use crate::error::{Context, Error, ErrorKind, Result};
 
@@ -62,10 +63,7 @@ pub fn capture(command: &mut Command, input: Input<'_>, timeout: Duration) -> Re
         Input::Lock(file) => (file.try_clone()?.into(), &[][..]),
     };
     command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
-    let mut child = command.spawn().map_err(|error| match error.kind() {
-        IoKind::NotFound => Error::new(ErrorKind::NotFound, format!("`{program}` was not found")),
-        _ => Error::failed(format!("cannot start `{program}`: {error}")),
-    })?;
+    let mut child = command.spawn().map_err(|error| not_started(&program, &error))?;
     let stdin = child.stdin.take();
     std::thread::scope(|scope| {
         if let Some(mut stdin) = stdin {

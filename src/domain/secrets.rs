@@ -1,0 +1,136 @@
+//! Values that must reach no log or report, and their removal from text.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::sync::{Arc, OnceLock};
+
+use aho_corasick::AhoCorasick;
+
+const MASK: &str = "[redacted]";
+/// Anything shorter turns up in ordinary output by chance.
+const SHORTEST: usize = 8;
+/// The config names its secrets, so there is less to doubt.
+const SHORTEST_LITERAL: usize = 6;
+/// Output is redacted line by line, so the long lines of a key are secrets of their own.
+const SHORTEST_LINE: usize = 20;
+/// What development services are given for a password. Masking these would garble output.
+const PLACEHOLDERS: [&str; 9] = [
+    "password",
+    "postgres",
+    "changeme",
+    "disabled",
+    "required",
+    "optional",
+    "undefined",
+    "localhost",
+    "development",
+];
+
+#[derive(Clone, Default)]
+pub struct Secrets(Arc<Forms>);
+
+#[derive(Default)]
+struct Forms {
+    texts: BTreeSet<String>,
+    finder: OnceLock<AhoCorasick>,
+}
+
+impl Secrets {
+    /// The values of the `variables` whose names look secret, passwords inside any URL, and the
+    /// `literal` values.
+    pub fn new<'a>(
+        variables: impl IntoIterator<Item = (&'a str, &'a str)>,
+        literal: impl IntoIterator<Item = &'a str>,
+    ) -> Self {
+        let mut values = Vec::new();
+        for (name, value) in variables {
+            let whole = is_secret_name(name).then_some(value.trim()).filter(|it| !is_path(it));
+            values.extend(whole.into_iter().chain(url_passwords(value)).filter(is_telling));
+        }
+        for value in literal {
+            values.extend(Some(value.trim()).filter(|value| value.len() >= SHORTEST_LITERAL));
+            values.extend(url_passwords(value).filter(is_telling));
+        }
+        let mut texts = BTreeSet::new();
+        for value in values {
+            let lines = value.lines().map(str::trim);
+            let lines = lines.filter(|it| it.len() >= SHORTEST_LINE && !it.starts_with("-----"));
+            for text in lines.chain([value]) {
+                // An agent's event is JSON, and often quotes a tool's JSON.
+                let once = json_escaped(text);
+                texts.extend([json_escaped(&once), once, text.to_owned()]);
+            }
+        }
+        Self(Arc::new(Forms { texts, finder: OnceLock::new() }))
+    }
+
+    pub fn redact<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        if self.0.texts.is_empty() {
+            return Cow::Borrowed(text);
+        }
+        let finder = self.0.finder.get_or_init(|| {
+            AhoCorasick::new(&self.0.texts).expect("an environment is far below the size limit")
+        });
+        let mut found: Vec<_> = finder.find_overlapping_iter(text).map(|it| it.range()).collect();
+        if found.is_empty() {
+            return Cow::Borrowed(text);
+        }
+        found.sort_unstable_by_key(|range| range.start);
+        let mut redacted = String::with_capacity(text.len());
+        let mut done = 0;
+        for range in found {
+            if range.start >= done {
+                redacted.extend([&text[done..range.start], MASK]);
+            }
+            done = done.max(range.end);
+        }
+        Cow::Owned(redacted + &text[done..])
+    }
+}
+
+pub fn is_secret_name(name: &str) -> bool {
+    const ENDINGS: [&str; 7] =
+        ["TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "APIKEY", "CREDENTIALS"];
+    const WORDS: [&str; 9] =
+        ["KEY", "KEYS", "SECRETS", "PASS", "PAT", "AUTH", "AUTHORIZATION", "COOKIE", "WEBHOOK"];
+    /// A last word that makes the variable a fact about a secret, such as where it is kept.
+    const ABOUT: [&str; 11] =
+        ["FILE", "PATH", "DIR", "SOCK", "NAME", "USER", "TYPE", "MODE", "METHOD", "HOST", "STORE"];
+    let name = name.to_ascii_uppercase();
+    let words: Vec<&str> = name.split(|c: char| !c.is_ascii_alphabetic()).collect();
+    let is_secret = |word: &&str| WORDS.contains(word) || ENDINGS.iter().any(|e| word.ends_with(e));
+    (words.iter().any(is_secret) || name.ends_with("_PWD") || name.ends_with("CUSTOM_HEADERS"))
+        && !words.last().is_some_and(|last| ABOUT.contains(last))
+        && !name.starts_with("GIT_CONFIG_KEY_")
+}
+
+/// One base64 key in 64 starts with a slash, so that alone does not make a path.
+fn is_path(value: &str) -> bool {
+    let is_base64 = value.len() >= 32
+        && value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte))
+        && value.bytes().filter(u8::is_ascii_uppercase).count() * 5 >= value.len();
+    ["/", "~/", "./", "../"].iter().any(|start| value.starts_with(start)) && !is_base64
+}
+
+fn is_telling(value: &&str) -> bool {
+    // A short number would also match inside the counts and times of an agent's events.
+    let is_number = value.len() < 16 && value.bytes().all(|byte| byte.is_ascii_digit());
+    value.len() >= SHORTEST
+        && !is_number
+        && !PLACEHOLDERS.iter().any(|word| value.eq_ignore_ascii_case(word))
+}
+
+/// The password of each `scheme://user:password@host`, or a long user that stands alone: a token.
+fn url_passwords(text: &str) -> impl Iterator<Item = &str> {
+    text.split("://").skip(1).filter_map(|rest| {
+        let authority = rest.split(|c: char| c == '/' || c.is_whitespace()).next()?;
+        let (login, _) = authority.rsplit_once('@')?;
+        let token = (login.len() >= SHORTEST_LINE).then_some(login);
+        login.split_once(':').map(|(_, password)| password).or(token)
+    })
+}
+
+fn json_escaped(text: &str) -> String {
+    let quoted = serde_json::Value::from(text).to_string();
+    quoted[1..quoted.len() - 1].to_owned()
+}

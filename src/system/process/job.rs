@@ -1,0 +1,313 @@
+//! Running one command under a supervisor, as cq sees it. Every wait is counted in awake time.
+
+use std::borrow::Cow;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
+use std::net::Shutdown;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+
+use super::census::Mark;
+use super::family::{GRACE, LAST_WAIT};
+use super::order::{ARGUMENT, Order, Report};
+use super::output::{Lines, Transcript, readable};
+use super::registry::Record;
+use super::{Env, Sandbox};
+use crate::domain::provider::Stream;
+use crate::domain::secrets::Secrets;
+use crate::domain::text;
+use crate::error::{Context, Error, Result};
+
+const TICK: Duration = Duration::from_millis(40);
+/// How long a command may stay after its result.
+const LINGER: Duration = Duration::from_secs(3);
+/// A supervisor that takes longer than this to end its job is itself stuck.
+const PATIENCE: Duration = GRACE.saturating_add(LAST_WAIT).saturating_mul(2);
+
+#[derive(Clone, Copy)]
+pub struct Job<'a> {
+    pub program: &'a Path,
+    pub args: &'a [String],
+    pub dir: &'a Path,
+    /// The whole environment.
+    pub env: &'a Env,
+    pub stdin: &'a [u8],
+    pub sandbox: Option<&'a Sandbox>,
+    pub timeout: Duration,
+    /// The longest silence allowed.
+    pub idle_timeout: Option<Duration>,
+    /// Both streams are appended to it: the first 8 MiB as they come, the last 2 MiB at the end.
+    pub log: &'a Path,
+    pub secrets: &'a Secrets,
+    pub stop: &'a Stop,
+    /// The folder where live jobs are recorded for [`sweep`](super::sweep).
+    pub registry: &'a Path,
+    /// Lets what the command leaves running live on as [`Remains`].
+    pub keep_descendants: bool,
+    /// A cq program, usually [`supervisor_program`](super::supervisor_program).
+    pub supervisor: &'a Path,
+}
+
+/// Asks running jobs to end, from any thread.
+#[derive(Debug, Clone, Default)]
+pub struct Stop(Arc<AtomicBool>);
+
+impl Stop {
+    pub fn request(&self) {
+        self.0.store(true, Ordering::SeqCst);
+    }
+
+    pub fn is_requested(&self) -> bool {
+        self.0.load(Ordering::SeqCst)
+    }
+}
+
+/// What a line of output means for the job.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Flow {
+    Continue,
+    /// The result has arrived: the job is ended shortly, unless a later line says `Resumed`.
+    Finishing,
+    Resumed,
+    Abort,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Ending {
+    Exited(i32),
+    Signalled(i32),
+    NotStarted(String),
+    TimedOut,
+    Idle,
+    /// By [`Stop`].
+    Stopped,
+    /// By [`Flow::Abort`], or for staying after [`Flow::Finishing`].
+    Dismissed,
+}
+
+pub struct Finished {
+    pub ending: Ending,
+    pub elapsed: Duration,
+    /// The first 32 KiB and the last 224 KiB of both streams.
+    pub tail: String,
+    pub remains: Remains,
+}
+
+/// What a command left running. Dropping this ends it all, and waits until it has gone.
+#[derive(Default)]
+pub struct Remains(Option<Supervisor>);
+
+impl Remains {
+    pub fn is_empty(&self) -> bool {
+        self.0.as_ref().is_none_or(|it| it.has_spoken(Duration::ZERO).unwrap_or(false))
+    }
+}
+
+/// Runs `job` to its end. `on_line` gets each line redacted, without its newline, cut at 4 MiB.
+pub fn run(job: &Job<'_>, on_line: &mut dyn FnMut(Stream, &str) -> Flow) -> Result<Finished> {
+    if job.stop.is_requested() {
+        let (elapsed, tail, remains) = Default::default();
+        return Ok(Finished { ending: Ending::Stopped, elapsed, tail, remains });
+    }
+    let logging = || format!("cannot write {}", job.log.display());
+    let transcript = Transcript::open(job.log).context(logging)?;
+    let mut watch = Watch::new(job, transcript, on_line);
+    let mut supervisor = Supervisor::start(job)?;
+    let mut stdout = Lines::new(supervisor.process.stdout.take(), job.secrets);
+    let mut stderr = Lines::new(supervisor.process.stderr.take(), job.secrets);
+
+    let mut report: Option<Report> = None;
+    let mut ending_since = None;
+    while !report.as_ref().is_some_and(|report| report.has_remains) {
+        let sources = [stdout.source(), stderr.source(), Some(supervisor.socket.as_fd())];
+        let [has_stdout, has_stderr, has_spoken] = readable(sources, Some(TICK))?;
+        if has_stdout {
+            stdout.read(&mut |line| watch.hear(Stream::Stdout, line))?;
+        }
+        if has_stderr {
+            stderr.read(&mut |line| watch.hear(Stream::Stderr, line))?;
+        }
+        if has_stdout || has_stderr {
+            watch.transcript.flush().context(logging)?;
+            watch.last_heard = Instant::now();
+        }
+        if has_spoken {
+            let Some(said) = supervisor.report() else { break };
+            report = Some(said);
+            ending_since.get_or_insert_with(Instant::now);
+        }
+        match ending_since {
+            None if watch.is_over() => {
+                supervisor.dismiss();
+                ending_since = Some(Instant::now());
+            }
+            Some(since) if since.elapsed() > PATIENCE => break,
+            _ => {}
+        }
+    }
+
+    let elapsed = ending_since.unwrap_or_else(Instant::now) - watch.started;
+    let has_remains = watch.verdict.is_none() && report.as_ref().is_some_and(|it| it.has_remains);
+    let status = if has_remains { None } else { Some(supervisor.close()?) };
+    let pipes = [
+        stdout.finish(&mut |line| watch.hear(Stream::Stdout, line))?,
+        stderr.finish(&mut |line| watch.hear(Stream::Stderr, line))?,
+    ];
+    let tail = watch.transcript.finish().context(logging)?;
+    let killed = status.and_then(|status| status.signal()).map(Ending::Signalled);
+    let ending = match watch.verdict.or(report.map(|report| report.ending)).or(killed) {
+        // A service manager signals cq and its jobs at the same moment.
+        Some(Ending::Signalled(_)) if job.stop.is_requested() => Ending::Stopped,
+        Some(ending) => ending,
+        None => {
+            let said = text::one_line(text::tail(&tail, 300), 300);
+            return Err(Error::failed(format!("the supervisor ended without a result: {said}"))
+                .hint("if cq was upgraded meanwhile, start it again"));
+        }
+    };
+    if has_remains {
+        pipes.into_iter().flatten().try_for_each(drain)?;
+    }
+    Ok(Finished { ending, elapsed, tail, remains: Remains(has_remains.then_some(supervisor)) })
+}
+
+/// Keeps a full pipe from blocking what still writes to it.
+fn drain(mut pipe: File) -> io::Result<()> {
+    thread::Builder::new().spawn(move || io::copy(&mut pipe, &mut io::sink())).map(drop)
+}
+
+/// Listens to a job, and decides when cq should end it.
+struct Watch<'a> {
+    job: &'a Job<'a>,
+    transcript: Transcript,
+    on_line: &'a mut dyn FnMut(Stream, &str) -> Flow,
+    started: Instant,
+    last_heard: Instant,
+    finishing_since: Option<Instant>,
+    verdict: Option<Ending>,
+}
+
+impl<'a> Watch<'a> {
+    fn new(
+        job: &'a Job<'a>,
+        transcript: Transcript,
+        on_line: &'a mut dyn FnMut(Stream, &str) -> Flow,
+    ) -> Self {
+        let (started, last_heard) = (Instant::now(), Instant::now());
+        Self { job, transcript, on_line, started, last_heard, finishing_since: None, verdict: None }
+    }
+
+    fn hear(&mut self, stream: Stream, line: &str) {
+        self.transcript.push(line);
+        match (self.on_line)(stream, line) {
+            Flow::Continue => {}
+            Flow::Finishing => self.finishing_since = self.finishing_since.or(Some(Instant::now())),
+            Flow::Resumed => self.finishing_since = None,
+            Flow::Abort => self.verdict = self.verdict.take().or(Some(Ending::Dismissed)),
+        }
+    }
+
+    fn is_over(&mut self) -> bool {
+        let is_late = self.started.elapsed() >= self.job.timeout;
+        let is_idle = self.job.idle_timeout.is_some_and(|most| self.last_heard.elapsed() >= most);
+        self.verdict = self.verdict.take().or(match self.finishing_since {
+            _ if self.job.stop.is_requested() => Some(Ending::Stopped),
+            Some(since) => (is_late || since.elapsed() >= LINGER).then_some(Ending::Dismissed),
+            None if is_late => Some(Ending::TimedOut),
+            None => is_idle.then_some(Ending::Idle),
+        });
+        self.verdict.is_some()
+    }
+}
+
+/// However this is dropped, no process of the job is left.
+struct Supervisor {
+    process: Child,
+    socket: UnixStream,
+    record: Option<Record>,
+}
+
+impl Supervisor {
+    fn start(job: &Job<'_>) -> Result<Self> {
+        let (socket, theirs) = UnixStream::pair()?;
+        let process = Command::new(job.supervisor)
+            .arg0("cq")
+            .arg(ARGUMENT)
+            .stdin(OwnedFd::from(theirs))
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .context(|| format!("cannot start {} as a supervisor", job.supervisor.display()))?;
+        let mut supervisor = Self { process, socket, record: None };
+        let mark = Mark::random();
+        let record = Record::write(job.registry, supervisor.process.id(), mark, job.env)
+            .context(|| format!("cannot record the job in {}", job.registry.display()))?;
+        supervisor.record = Some(record);
+        let order = Order {
+            mark,
+            keep_descendants: job.keep_descendants,
+            dir: job.dir.into(),
+            program: job.program.into(),
+            args: job.args.iter().map(Into::into).collect(),
+            env: Cow::Borrowed(job.env),
+            writable: job.sandbox.map(Sandbox::writable),
+            stdin: job.stdin.into(),
+        };
+        order.send(&supervisor.socket).context(|| "the supervisor did not take its job")?;
+        Ok(supervisor)
+    }
+
+    fn has_spoken(&self, patience: Duration) -> io::Result<bool> {
+        Ok(readable([Some(self.socket.as_fd())], Some(patience))? == [true])
+    }
+
+    /// `None` once it has exited, however it did.
+    fn report(&self) -> Option<Report> {
+        let mut line = String::new();
+        BufReader::new(&self.socket).read_line(&mut line).ok()?;
+        serde_json::from_str(&line).ok()
+    }
+
+    fn dismiss(&self) {
+        // It fails only if the supervisor has gone already.
+        self.socket.shutdown(Shutdown::Write).ok();
+    }
+
+    fn close(&mut self) -> io::Result<ExitStatus> {
+        self.dismiss();
+        loop {
+            if !self.has_spoken(PATIENCE)? {
+                self.process.kill()?;
+                break;
+            }
+            if self.report().is_none() {
+                break;
+            }
+        }
+        let status = self.process.wait()?;
+        if let Some(record) = self.record.take() {
+            if !status.success() {
+                record.end_processes()?;
+            }
+            record.remove()?;
+        }
+        Ok(status)
+    }
+}
+
+impl Drop for Supervisor {
+    fn drop(&mut self) {
+        if let Err(error) = self.close() {
+            tracing::warn!("cannot end a job: {error}");
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! cq's own process: its program, its `PATH`, its signals and its terminal.
+
+use std::ffi::{OsStr, c_int};
+use std::path::PathBuf;
+use std::process::Command;
+use std::{env, io, mem, ptr, thread};
+
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+use crate::error::{Context, Error, ErrorKind, Result};
+
+/// The path by which a run can call this cq.
+pub fn own_program() -> Result<PathBuf> {
+    let program = env::current_exe().context(|| "cannot find cq's own program")?;
+    // Linux says this of a program that an upgrade has replaced.
+    let replaced = program.to_str().and_then(|path| path.strip_suffix(" (deleted)"));
+    Ok(replaced.map(PathBuf::from).unwrap_or(program))
+}
+
+/// This cq, for [`Job::supervisor`](super::Job). On Linux it stays this very version even after an
+/// upgrade, but means nothing to another process.
+pub fn supervisor_program() -> Result<PathBuf> {
+    if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { own_program() }
+}
+
+/// Sets this process's `PATH`. It must be called before any thread is started.
+pub fn adopt_search_path(path: &OsStr) {
+    // SAFETY: there is no other thread to read the environment meanwhile.
+    unsafe { env::set_var("PATH", path) };
+}
+
+/// Calls `handler` at the first SIGINT, SIGTERM or SIGHUP. A SIGINT after that exits at once, and
+/// each supervisor then ends its own job.
+pub fn on_interrupt(handler: impl Fn() + Send + 'static) -> Result<()> {
+    let is_under_nohup = swap_action(SIGHUP, None)?.sa_sigaction == libc::SIG_IGN;
+    let wanted = [SIGINT, SIGTERM].into_iter().chain((!is_under_nohup).then_some(SIGHUP));
+    let mut signals = Signals::new(wanted).context(|| "cannot listen for signals")?;
+    thread::Builder::new().spawn(move || {
+        let mut signals = signals.forever();
+        signals.next();
+        // A handler that blocks must not hold up the second Ctrl-C.
+        thread::spawn(handler);
+        if signals.any(|signal| signal == SIGINT) {
+            signal_hook::low_level::exit(130);
+        }
+    })?;
+    Ok(())
+}
+
+/// Lends the terminal to an editor, a pager or an agent. `None` if a signal ended it.
+pub fn interactive(command: &mut Command) -> Result<Option<i32>> {
+    let program = command.get_program().to_string_lossy().into_owned();
+    let mut child = command.spawn().map_err(|error| not_started(&program, &error))?;
+    // Ctrl-C reaches both processes, and is meant for the child.
+    // SAFETY: all zeros is a valid action, with no flags and an empty mask.
+    let mut ignore: libc::sigaction = unsafe { mem::zeroed() };
+    ignore.sa_sigaction = libc::SIG_IGN;
+    let interrupt = swap_action(SIGINT, Some(&ignore))?;
+    let quit = swap_action(SIGQUIT, Some(&ignore))?;
+    let status = child.wait();
+    swap_action(SIGINT, Some(&interrupt))?;
+    swap_action(SIGQUIT, Some(&quit))?;
+    Ok(status?.code())
+}
+
+pub(super) fn not_started(program: &str, error: &io::Error) -> Error {
+    match error.kind() {
+        io::ErrorKind::NotFound => {
+            Error::new(ErrorKind::NotFound, format!("`{program}` was not found"))
+        }
+        _ => Error::failed(format!("cannot start `{program}`: {error}")),
+    }
+}
+
+/// What `signal` did until now; with `new`, that replaces it.
+fn swap_action(signal: c_int, new: Option<&libc::sigaction>) -> io::Result<libc::sigaction> {
+    // SAFETY: both pointers are valid or null, and `new` ignores or came from this function.
+    unsafe {
+        let mut old = mem::zeroed();
+        match libc::sigaction(signal, new.map_or(ptr::null(), ptr::from_ref), &mut old) {
+            0 => Ok(old),
+            _ => Err(io::Error::last_os_error()),
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! The supervisor: a second cq, in a session of its own, between cq and one command. It ends the
+//! command's whole family when the command exits, when cq asks, or when cq dies.
+
+use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::process::{Child, Command, ExitCode, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::{env, thread};
+
+use rustix::io::Errno;
+use rustix::process::{Pid, WaitOptions, setsid, wait};
+use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
+
+use super::census::{self, Identity, Mark};
+use super::family::Family;
+use super::order::{ARGUMENT, Order, Report};
+use super::output::readable;
+use super::own::not_started;
+use super::{Ending, sandbox};
+
+/// If this process was started as a supervisor, does that job to its end.
+pub fn supervise_if_asked() -> Option<ExitCode> {
+    (env::args_os().nth(1)? == ARGUMENT).then(|| match supervise() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            // This is the job's stderr; if cq has gone, there is nobody to tell.
+            writeln!(io::stderr(), "cq's supervisor failed: {error}").ok();
+            ExitCode::FAILURE
+        }
+    })
+}
+
+fn supervise() -> io::Result<()> {
+    setsid()?;
+    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let order = Order::receive(&socket)?;
+    census::become_ancestor(order.mark)?;
+    let own = Identity::of(std::process::id()).ok_or(io::Error::other("cannot list processes"))?;
+    let mut family = Family::new(own, order.mark);
+    let alarm = Alarm::new()?;
+    let keep_descendants = order.keep_descendants;
+    let mut children = match start(order) {
+        Ok(command) => Children { command, ending: None },
+        Err(why) => {
+            report(&socket, Ending::NotStarted(why), false);
+            return Ok(());
+        }
+    };
+
+    let mut has_reported = false;
+    loop {
+        let may_have_more = children.reap();
+        if let Some(ending) = children.ending.take() {
+            let has_remains = keep_descendants
+                && may_have_more
+                && (census::POLL.is_none() || !family.look()?.is_empty());
+            report(&socket, ending, has_remains);
+            has_reported = true;
+            if !has_remains {
+                break;
+            }
+        }
+        let is_alone = !may_have_more || census::POLL.is_some() && family.look()?.is_empty();
+        if has_reported && is_alone || alarm.wait_beside(&socket)? {
+            break;
+        }
+    }
+    family.end(|| children.reap())?;
+    children.reap();
+    if !has_reported {
+        report(&socket, children.ending.unwrap_or(Ending::Signalled(libc::SIGKILL)), false);
+    }
+    Ok(())
+}
+
+fn start(order: Order<'static>) -> Result<Pid, String> {
+    if !order.dir.is_dir() {
+        return Err(format!("its folder {} does not exist", order.dir.display()));
+    }
+    let mut command = Command::new(&order.program);
+    command.args(&order.args).current_dir(&order.dir).stdin(Stdio::piped());
+    command.env_clear().envs(order.env.iter()).env(Mark::VARIABLE, order.mark.0.to_string());
+    let spawned = match &order.writable {
+        Some(writable) => sandbox::spawn(&mut command, writable)?,
+        None => command.spawn(),
+    };
+    let mut child: Child =
+        spawned.map_err(|error| not_started(&order.program.to_string_lossy(), &error).message)?;
+    if let Some(mut stdin) = child.stdin.take().filter(|_| !order.stdin.is_empty()) {
+        // A command is free to exit without reading its input.
+        thread::spawn(move || stdin.write_all(&order.stdin).ok());
+    }
+    Ok(Pid::from_child(&child))
+}
+
+fn report(mut socket: &UnixStream, ending: Ending, has_remains: bool) {
+    let line = serde_json::to_string(&Report { ending, has_remains }).expect("a report is JSON");
+    // If cq has gone, the socket says so at the next wait.
+    socket.write_all(format!("{line}\n").as_bytes()).ok();
+}
+
+struct Children {
+    command: Pid,
+    ending: Option<Ending>,
+}
+
+impl Children {
+    /// Collects the dead, noting how the command ended. False if no descendant can be left.
+    fn reap(&mut self) -> bool {
+        loop {
+            match wait(WaitOptions::NOHANG) {
+                Ok(Some((pid, status))) if pid == self.command => {
+                    let signalled = status.terminating_signal().map(Ending::Signalled);
+                    self.ending = status.exit_status().map(Ending::Exited).or(signalled);
+                }
+                Ok(Some(_)) | Err(Errno::INTR) => {}
+                Ok(None) => return true,
+                Err(_) => return census::POLL.is_some(),
+            }
+        }
+    }
+}
+
+/// Signals, as something that can be polled.
+struct Alarm {
+    bell: UnixStream,
+    is_told_to_end: Arc<AtomicBool>,
+}
+
+impl Alarm {
+    fn new() -> io::Result<Self> {
+        let (bell, ringer) = UnixStream::pair()?;
+        let is_told_to_end = Arc::default();
+        for signal in [SIGTERM, SIGINT, SIGHUP] {
+            signal_hook::flag::register(signal, Arc::clone(&is_told_to_end))?;
+            signal_hook::low_level::pipe::register(signal, ringer.try_clone()?)?;
+        }
+        signal_hook::low_level::pipe::register(SIGCHLD, ringer)?;
+        Ok(Self { bell, is_told_to_end })
+    }
+
+    /// Waits for anything to happen. True if it is time to end the job.
+    fn wait_beside(&self, socket: &UnixStream) -> io::Result<bool> {
+        let [has_rung, is_closed] =
+            readable([Some(self.bell.as_fd()), Some(socket.as_fd())], census::POLL)?;
+        let is_broken = has_rung && (&self.bell).read(&mut [0; 256])? == 0;
+        Ok(is_closed || is_broken || self.is_told_to_end.load(Ordering::SeqCst))
+    }
+}
