@@ -1,0 +1,51 @@
+//! libgit2 and the git program behind one API. libgit2 handles refs, objects and worktree
+//! records; the program moves file content, since only it applies every filter and ignore rule.
+//! Nothing here changes a repository's config or runs its hooks. Object ids are hex strings.
+
+mod checkouts;
+mod commit;
+mod diff;
+mod disk;
+mod files;
+mod graft;
+mod merge;
+mod preflight;
+mod program;
+mod record;
+mod refs;
+mod remote;
+mod repo;
+mod snapshot;
+mod submodules;
+mod trees;
+mod worktree;
+
+pub use checkouts::is_dirty;
+pub use commit::Commit;
+pub use files::Keep;
+pub use merge::Merge;
+pub use preflight::Identity;
+pub use remote::{Base, Basis, Remote};
+pub use repo::Repo;
+pub use snapshot::Snapshot;
+pub use worktree::Worktree;
+
+use crate::error::{Error, ErrorKind, Result};
+
+impl From<git2::Error> for Error {
+    fn from(error: git2::Error) -> Self {
+        // libgit2 keeps the system's words for an error, but not its number.
+        let is_full = ["No space left on device", "quota exceeded"]
+            .iter()
+            .any(|words| error.message().contains(words));
+        Self::new(if is_full { ErrorKind::DiskFull } else { ErrorKind::Failed }, error.message())
+    }
+}
+
+fn found<T>(lookup: Result<T, git2::Error>) -> Result<Option<T>> {
+    match lookup {
+        Ok(value) => Ok(Some(value)),
+        Err(error) if error.code() == git2::ErrorCode::NotFound => Ok(None),
+        Err(error) => Err(error.into()),
+    }
+}

@@ -1,0 +1,173 @@
+//! Branches and cq's own refs. Every update holds one lock per repository, across processes,
+//! because libgit2 fails on a busy ref, worktree list or reftable instead of waiting.
+
+use std::time::{Duration, Instant};
+
+use git2::{ErrorCode, Oid};
+
+use super::program::lossy;
+use super::{Repo, disk, found};
+use crate::domain::text;
+use crate::error::{Context, Error, Result};
+
+pub(super) const BRANCHES: &str = "refs/heads/";
+const KEPT: &str = "refs/cq/";
+const PATIENCE: Duration = Duration::from_secs(5);
+
+impl Repo {
+    pub fn branch_tip(&self, name: &str) -> Result<Option<String>> {
+        Ok(self.target(&format!("{BRANCHES}{name}"))?.map(|id| id.to_string()))
+    }
+
+    /// The name and tip of each branch whose name starts with `prefix`, in name order.
+    pub fn branches(&self, prefix: &str) -> Result<Vec<(String, String)>> {
+        self.list(BRANCHES, prefix)
+    }
+
+    /// Moves a branch that is still at `from`, or with `None` creates it.
+    pub fn move_branch(&self, name: &str, from: Option<&str>, to: &str) -> Result<()> {
+        self.refuse_checked_out(name)?;
+        let (full, to) = (format!("{BRANCHES}{name}"), self.id(to)?);
+        let from = from.map(|from| self.id(from)).transpose()?;
+        let updated = self.exclusively(|| {
+            let now = self.target(&full)?;
+            if now != from {
+                return Err(Error::failed(match (from, now) {
+                    (None, _) => "it already exists".to_owned(),
+                    (_, None) => "it has been deleted".to_owned(),
+                    (_, Some(now)) => format!("it has been moved to {now}"),
+                }));
+            }
+            self.retrying(&full, || {
+                self.raw.reference_ensure_log(&full)?;
+                match from {
+                    Some(from) => self.raw.reference_matching(&full, to, true, from, "cq"),
+                    None => self.raw.reference(&full, to, false, "cq: created"),
+                }
+            })
+        });
+        updated
+            .and_then(|_| self.flush_ref(&full))
+            .context(|| format!("cannot set branch `{name}`"))
+    }
+
+    pub fn delete_branch(&self, name: &str) -> Result<()> {
+        self.refuse_checked_out(name)?;
+        self.exclusively(|| self.delete_ref(&format!("{BRANCHES}{name}")))
+    }
+
+    /// Keeps `commit` reachable as `refs/cq/<name>`, and returns that full name.
+    pub fn keep(&self, name: &str, commit: &str) -> Result<String> {
+        let (full, id) = (format!("{KEPT}{name}"), self.id(commit)?);
+        self.exclusively(|| self.retrying(&full, || self.raw.reference(&full, id, true, "cq")))
+            .and_then(|_| self.flush_ref(&full))
+            .context(|| format!("cannot set {full}"))?;
+        Ok(full)
+    }
+
+    /// Names as [`Repo::keep`] and [`Repo::forget`] take them, with their commits.
+    pub fn kept(&self, prefix: &str) -> Result<Vec<(String, String)>> {
+        self.list(KEPT, prefix)
+    }
+
+    pub fn forget(&self, name: &str) -> Result<()> {
+        self.exclusively(|| self.delete_ref(&format!("{KEPT}{name}")))
+    }
+
+    pub(super) fn target(&self, full: &str) -> Result<Option<Oid>> {
+        match self.raw.refname_to_id(full) {
+            Err(error) if error.code() == ErrorCode::InvalidSpec => Ok(None),
+            // A power cut while cq was creating the ref can leave its file empty.
+            Err(_)
+                if is_ours(full)
+                    && self.common_dir().join(full).metadata().is_ok_and(|it| it.len() == 0) =>
+            {
+                disk::remove(&self.common_dir().join(full))?;
+                found(self.raw.refname_to_id(full))
+            }
+            lookup => found(lookup),
+        }
+    }
+
+    /// The full name of the ref that `name` stands for, if it is symbolic.
+    pub(super) fn alias(&self, name: &str) -> Result<Option<String>> {
+        Ok(found(self.raw.find_reference(name))?
+            .and_then(|it| it.symbolic_target_bytes().map(lossy)))
+    }
+
+    fn list(&self, namespace: &str, prefix: &str) -> Result<Vec<(String, String)>> {
+        let mut listed = Vec::new();
+        for reference in self.raw.references_glob(&format!("{namespace}{prefix}*"))? {
+            let reference = reference?;
+            let name = lossy(&reference.name_bytes()[namespace.len()..]);
+            listed.extend(reference.target().map(|id| (name, id.to_string())));
+        }
+        listed.sort();
+        Ok(listed)
+    }
+
+    fn refuse_checked_out(&self, branch: &str) -> Result<()> {
+        let Some(dir) = self.checked_out_at(branch)? else { return Ok(()) };
+        let dir = text::shell_word(&dir.to_string_lossy());
+        Err(Error::failed(format!("branch `{branch}` is checked out in {dir}"))
+            .hint(format!("release it: git -C {dir} switch --detach")))
+    }
+
+    /// Not `Branch::delete`, which rewrites the config.
+    pub(super) fn delete_ref(&self, full: &str) -> Result<()> {
+        if self.target(full)?.is_none() {
+            return Ok(());
+        }
+        self.retrying(full, || self.raw.find_reference(full)?.delete())
+            .context(|| format!("cannot delete {full}"))
+    }
+
+    pub(super) fn exclusively<T>(&self, update: impl FnOnce() -> Result<T>) -> Result<T> {
+        let lock = disk::lock(&self.common_dir().join("cq.flock"))?;
+        // The file is empty between updates. If it is not, a cq died in one, and the locks that
+        // all refs share may be its own. At any other time they are the user's.
+        if lock.metadata()?.len() > 0 {
+            for held in disk::git_locks(self.common_dir())? {
+                if held.ends_with("packed-refs.lock") || held.parent() != Some(self.common_dir()) {
+                    disk::outwait(&held)?;
+                }
+            }
+        }
+        lock.set_len(1)?;
+        let updated = update();
+        lock.set_len(0)?;
+        updated
+    }
+
+    pub(super) fn retrying<T>(
+        &self,
+        full: &str,
+        update: impl Fn() -> Result<T, git2::Error>,
+    ) -> Result<T> {
+        let started = Instant::now();
+        loop {
+            match update() {
+                Err(error) if error.code() == ErrorCode::Locked && started.elapsed() < PATIENCE => {
+                    if is_ours(full) {
+                        disk::outwait(&self.common_dir().join(format!("{full}.lock")))?;
+                    }
+                    std::thread::sleep(Duration::from_millis(5));
+                }
+                updated => return Ok(updated?),
+            }
+        }
+    }
+
+    fn flush_ref(&self, full: &str) -> Result<()> {
+        let reftable = self.common_dir().join("reftable");
+        if reftable.is_dir() {
+            return disk::flush(&[disk::children(&reftable)?, vec![reftable]].concat());
+        }
+        let file = self.common_dir().join(full);
+        disk::flush(&file.ancestors().take(2).map(Into::into).collect::<Vec<_>>())
+    }
+}
+
+fn is_ours(full: &str) -> bool {
+    [KEPT, "refs/heads/auto/", "refs/heads/cq-slot-"].iter().any(|prefix| full.starts_with(prefix))
+}

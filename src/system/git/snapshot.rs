@@ -1,0 +1,219 @@
+//! Turning what a run left in a folder into a tree. It does the work of `git add -A` with plumbing
+//! commands, which can leave out untracked paths alone and never run git in a nested repository.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use git2::{Index, Oid};
+
+use super::files::{Files, Keep};
+use super::program::{fields, lossy, path_of};
+use super::trees::FOLDER;
+use super::{Repo, disk};
+use crate::domain::settings::Globs;
+use crate::domain::text;
+use crate::error::{Error, ErrorKind, Result};
+use crate::system::process::Captured;
+
+/// Keeps a command line well under the system's limit.
+const ARGUMENT_BYTES: usize = 200_000;
+const MAX_NESTING: usize = 16;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Snapshot {
+    pub tree: String,
+    /// What the reader of the report should know.
+    pub notes: Vec<String>,
+    /// Some edits are not in the tree; the notes say which.
+    pub incomplete: bool,
+}
+
+/// What differs between the folder and the index.
+#[derive(Default)]
+struct Edits {
+    written: Vec<Vec<u8>>,
+    deleted: Vec<Vec<u8>>,
+    /// Untracked folders with a `.git` of their own, each with its trailing slash.
+    nested: Vec<Vec<u8>>,
+}
+
+impl Files {
+    pub fn snapshot(&self, repo: &Repo, leave_out: &Keep) -> Result<Snapshot> {
+        let deleted = || Error::failed("its folder was deleted");
+        if !disk::unprotect(&self.dir)? || disk::children(&self.dir)?.is_empty() {
+            return Err(deleted());
+        }
+        let commit =
+            self.commit()?.ok_or_else(|| Error::failed("it holds no finished checkout"))?;
+        let spared = Spared::new(repo, repo.tree_id(&commit)?, leave_out)?;
+        let forced = if self.is_index_shown() { Vec::new() } else { self.force_added(&spared)? };
+        self.mend()?;
+        let stage = || {
+            let mut snapshot = Snapshot::default();
+            self.stage(repo, &spared, &mut snapshot)?;
+            self.update_index(&["--add", "--replace"], &forced)?;
+            self.snapshot_submodules(repo, &commit, leave_out, &mut snapshot)?;
+            Ok(Snapshot { tree: self.write_tree(repo)?, ..snapshot })
+        };
+        let first = if self.index().exists() { stage() } else { Err(Error::failed("no index")) };
+        let snapshot = match first {
+            Err(error) if error.kind != ErrorKind::DiskFull => {
+                tracing::warn!(%error, "staging again with a new index");
+                disk::unprotect_all(&self.dir)?;
+                disk::remove(&self.index())?;
+                self.git().args(["read-tree", &commit]).run()?;
+                stage()?
+            }
+            first => first?,
+        };
+        self.show_index()?;
+        Ok(snapshot)
+    }
+
+    fn stage(&self, repo: &Repo, spared: &Spared<'_>, snapshot: &mut Snapshot) -> Result<()> {
+        for _ in 0..MAX_NESTING {
+            let Edits { written, deleted, nested } = self.edits(spared)?;
+            self.update_index(&["--force-remove"], &deleted)?;
+            for refusal in self.update_index(&["--add", "--remove", "--replace"], &written)? {
+                snapshot.incomplete = true;
+                snapshot.notes.push(format!("git refused a file: {refusal}"));
+            }
+            if nested.is_empty() {
+                return Ok(());
+            }
+            // git looks into a nested repository once the index has a path inside it. No such file
+            // exists, so the next pass removes the entry again.
+            let blank = repo.raw.blob(b"")?;
+            for folder in nested {
+                let entry =
+                    [format!("100644,{blank},").as_bytes(), &folder, b".cq-way-in"].concat();
+                let git = self.git().args(["update-index", "--add", "--replace", "--cacheinfo"]);
+                git.args([path_of(&entry)]).run()?;
+                let name = text::code(&lossy(&folder));
+                snapshot.notes.push(format!(
+                    "{name} is a git repository of its own: its files are committed, its history is not"
+                ));
+            }
+        }
+        Err(Error::failed(format!("it has repositories nested more than {MAX_NESTING} deep")))
+    }
+
+    fn edits(&self, spared: &Spared<'_>) -> Result<Edits> {
+        let (tracked, untracked) = std::thread::scope(|scope| {
+            let untracked = scope.spawn(|| {
+                self.persisting(|| {
+                    let git = self.git().args(["ls-files", "-z", "--others", "--exclude-standard"]);
+                    git.run().and_then(|listed| self.saw_every_folder(listed))
+                })
+            });
+            let tracked = self.git().args(["diff-files", "-z", "--ignore-submodules=dirty"]).run();
+            (tracked, untracked.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        });
+        let (tracked, untracked) = (tracked?, untracked?);
+        let mut edits = Edits::default();
+        let mut printed = fields(&tracked.stdout);
+        while let (Some(header), Some(path)) = (printed.next(), printed.next()) {
+            // `:<old mode> <new mode> <old id> <new id> <status>`
+            match header.get(1..14).unwrap_or_default() {
+                b"160000 160000" => {}
+                modes if modes.ends_with(b"160000") => edits.nested.push([path, b"/"].concat()),
+                _ if header.ends_with(b"D") => edits.deleted.push(path.into()),
+                _ => edits.written.push(path.into()),
+            }
+        }
+        for path in fields(&untracked.stdout) {
+            if !spared.covers(path)? {
+                let list =
+                    if path.ends_with(b"/") { &mut edits.nested } else { &mut edits.written };
+                list.push(path.into());
+            }
+        }
+        Ok(edits)
+    }
+
+    /// git only warns of a folder that it cannot read, and leaves its files out.
+    fn saw_every_folder(&self, listed: Captured) -> Result<Captured> {
+        if listed.stderr.is_empty() {
+            return Ok(listed);
+        }
+        disk::unprotect_all(&self.dir)?;
+        self.git().args(["ls-files", "-z", "--others", "--exclude-standard"]).run()
+    }
+
+    /// The ignored files that a run added with its own git commands.
+    fn force_added(&self, spared: &Spared<'_>) -> Result<Vec<Vec<u8>>> {
+        let git = self.git().env("GIT_INDEX_FILE", self.git_dir.join("index"));
+        // An index that the run broke lists nothing.
+        let listed = git.args(["ls-files", "-z", "-c", "-i", "--exclude-standard"]).output()?;
+        let mut forced = Vec::new();
+        for path in fields(&listed.stdout) {
+            let file = self.dir.join(path_of(path));
+            let is_plain = file.is_file() && file.canonicalize().is_ok_and(|real| real == file);
+            if is_plain && !spared.covers(path)? {
+                forced.push(path.into());
+            }
+        }
+        Ok(forced)
+    }
+
+    /// Returns git's words about each path that it passed over, such as `.GIT/x`.
+    pub fn update_index(&self, flags: &[&str], paths: &[Vec<u8>]) -> Result<Vec<String>> {
+        let longest = paths.iter().map(|path| path.len() + 9).max().unwrap_or(1);
+        let mut refusals = Vec::new();
+        for batch in paths.chunks((ARGUMENT_BYTES / longest).max(1)) {
+            let git = self.git().args(["update-index"]).args(flags).args(["--"]);
+            let said = git.args(batch.iter().map(|path| path_of(path))).run()?.stderr;
+            // git 2.56 exits with 0 after this line, which it never translates.
+            let ignored = said.lines().filter(|line| line.starts_with("Ignoring path"));
+            refusals.extend(ignored.map(|line| text::one_line(line, 200)));
+        }
+        Ok(refusals)
+    }
+
+    /// libgit2 saves a process, but rejects some names and the absent blobs of a partial clone.
+    fn write_tree(&self, repo: &Repo) -> Result<String> {
+        let index = Index::open_ext(&self.index(), repo.raw.object_format());
+        match index.and_then(|mut index| index.write_tree_to(&repo.raw)) {
+            Ok(tree) => Ok(tree.to_string()),
+            Err(_) => Ok(self.git().args(["write-tree"]).run()?.text()),
+        }
+    }
+}
+
+/// Decides which untracked paths stay out of the tree.
+struct Spared<'a> {
+    repo: &'a Repo,
+    tree: Oid,
+    globs: Globs,
+    paths: BTreeSet<&'a Path>,
+}
+
+impl<'a> Spared<'a> {
+    fn new(repo: &'a Repo, tree: Oid, keep: &'a Keep) -> Result<Self> {
+        Ok(Self {
+            repo,
+            tree,
+            globs: keep.globs()?,
+            paths: keep.paths.iter().map(Path::new).collect(),
+        })
+    }
+
+    fn covers(&self, path: &[u8]) -> Result<bool> {
+        let path = lossy(path);
+        let path = path.trim_end_matches('/');
+        if Path::new(path).ancestors().any(|part| self.paths.contains(part)) {
+            return Ok(true);
+        }
+        if !self.globs.matches(path) {
+            return Ok(false);
+        }
+        // A new file in a tracked `src/target/` is source, but `src/target/.venv` is not.
+        for (at, _) in path.rmatch_indices('/') {
+            let (folder, rest) = (&path[..at], &path[at + 1..]);
+            if self.repo.entry(self.tree, folder.as_bytes())?.is_some_and(|it| it.mode == FOLDER) {
+                return Ok(!self.globs.matches(folder) || self.globs.matches(rest));
+            }
+        }
+        Ok(true)
+    }
+}

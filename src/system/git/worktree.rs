@@ -1,0 +1,132 @@
+//! A slot: a worktree at a fixed path outside the repository, held by one owner at a time.
+//! Beside the folder are `<path>.lock` and `<path>.state/`, which no run can write.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use super::files::{Files, Keep};
+use super::program::{fields, lossy};
+use super::refs::BRANCHES;
+use super::{Repo, Snapshot, disk, record};
+use crate::error::{Context, Error, Result};
+
+pub struct Worktree {
+    files: Files,
+    /// The repository as the slot sees it; replaced if the record has to be made again.
+    record: Mutex<Repo>,
+    is_new: bool,
+}
+
+impl Worktree {
+    /// Locks the slot, and creates or mends it. Leaves the files of an existing slot as they are.
+    pub fn open(repo: &Repo, path: &Path) -> Result<Self> {
+        Self::open_at(repo, &record::located(path)?)
+            .context(|| format!("cannot open the worktree {}", path.display()))
+    }
+
+    fn open_at(repo: &Repo, dir: &Path) -> Result<Self> {
+        let state = dir.with_added_extension("state");
+        if repo.root().starts_with(dir) || (dir.join(".git").is_dir() && !state.is_dir()) {
+            return Err(
+                Error::failed("it holds a repository that is not cq's").hint("move it away")
+            );
+        }
+        let lock = disk::lock(&dir.with_added_extension("lock"))?;
+        fs::create_dir_all(&state)?;
+        let mut files = Files::new(dir, &record::git_dir(repo, dir), &state, repo);
+        files.lock = Some(Arc::new(lock));
+        let record = record::open(repo, dir, &state.join("scratch"))?;
+        files.mend()?;
+        Ok(Self { is_new: files.commit()?.is_none(), files, record: Mutex::new(record) })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.files.dir
+    }
+
+    /// Whether it held no finished checkout when it was opened, and so no work.
+    pub fn is_new(&self) -> bool {
+        self.is_new
+    }
+
+    /// Makes the slot a fresh clone of `commit`, detached, apart from what is in `keep`.
+    pub fn reset(&self, commit: &str, keep: &Keep) -> Result<()> {
+        self.doing("reset", |record| self.files.reset(record, commit, keep))
+    }
+
+    /// Moves to `commit`, provided that no tracked file was written since the last move.
+    pub fn switch(&self, commit: &str) -> Result<()> {
+        self.doing("update", |record| self.files.switch(record, commit))
+    }
+
+    /// Puts HEAD on `branch`, and changes no file.
+    pub fn attach(&self, branch: &str) -> Result<()> {
+        let full = format!("{BRANCHES}{branch}");
+        self.doing("attach", |record| {
+            record.retrying("HEAD", || {
+                record.raw.reference_symbolic("HEAD", &full, true, "cq").map(drop)
+            })
+        })
+    }
+
+    /// Frees the branch for the user to check out, and changes no file.
+    pub fn detach(&self) -> Result<()> {
+        self.doing("detach", |record| {
+            let tip = match record.target("HEAD")? {
+                Some(tip) => Some(tip),
+                None => self.files.commit()?.map(|commit| record.id(&commit)).transpose()?,
+            };
+            tip.map_or(Ok(()), |tip| record.detach_at(tip))
+        })
+    }
+
+    /// Untracked and ignored paths. A folder with nothing tracked in it ends in a slash.
+    pub fn untracked(&self) -> Result<Vec<String>> {
+        self.doing("inspect", |record| self.files.untracked(record))
+    }
+
+    /// Tracked paths that were rewritten or deleted since the last move or snapshot.
+    pub fn modified(&self) -> Result<Vec<String>> {
+        self.doing("inspect", |_| {
+            // Unlike `diff-files`, this compares the content of a file that was only touched.
+            let listed = self.files.git().args(["ls-files", "-z", "--modified"]).run()?;
+            Ok(fields(&listed.stdout).map(lossy).collect())
+        })
+    }
+
+    /// Writes the tree that `git add -A` would, without the untracked paths in `leave_out`.
+    pub fn snapshot(&self, leave_out: &Keep) -> Result<Snapshot> {
+        self.doing("save the work in", |record| self.files.snapshot(record, leave_out))
+    }
+
+    pub fn remove(self) -> Result<()> {
+        let Files { dir, git_dir, state, .. } = &self.files;
+        // Forgotten first, so that a half-deleted folder is never taken for work.
+        self.files.forget_commit()?;
+        disk::remove(dir)?;
+        if git_dir.exists() {
+            self.held().exclusively(|| disk::remove(git_dir))?;
+        }
+        let rest: [PathBuf; 2] = [state.clone(), dir.with_added_extension("lock")];
+        rest.iter().try_for_each(|path| disk::remove(path))
+    }
+
+    fn held(&self) -> MutexGuard<'_, Repo> {
+        self.record.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Runs one step, first making the record again if it went while the slot was in use.
+    fn doing<T>(&self, verb: &str, step: impl FnOnce(&Repo) -> Result<T>) -> Result<T> {
+        let Files { dir, git_dir, state, .. } = &self.files;
+        let mended = || {
+            let mut record = self.held();
+            if !record::is_whole(git_dir, dir) {
+                fs::create_dir_all(state)?;
+                *record = record::open(&self.files.source.open()?, dir, &state.join("scratch"))?;
+            }
+            step(&record)
+        };
+        mended().context(|| format!("cannot {verb} the worktree {}", dir.display()))
+    }
+}
