@@ -2,4 +2,5 @@
 
 pub mod git;
 pub mod host;
+pub mod notify;
 pub mod process;

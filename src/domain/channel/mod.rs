@@ -1,11 +1,14 @@
 //! Where notifications go, as configured in `[[channels]]`. No error here repeats a value.
 
+#[cfg(test)]
+mod tests;
 mod webhook;
 
 use lettre::message::{Mailbox, Mailboxes};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
+use super::secrets::Secrets;
 use super::settings::{table, words};
 use super::text;
 
@@ -41,6 +44,19 @@ pub struct Message {
     pub title: String,
     pub message: String,
     pub url: Option<String>,
+}
+
+impl Message {
+    /// Without escapes or control characters, and with a title and a text that are never empty.
+    pub fn plain(&self) -> Self {
+        let or = |text: String, other: &str| if text.is_empty() { other.into() } else { text };
+        let title = or(text::one_line(&self.title, 150), "cq");
+        let message = or(text::plain(&text::clip(&self.message, 100_000)).trim().into(), &title);
+        // A link that is cut short leads somewhere else, so a very long one is left out.
+        let url = self.url.as_ref().filter(|url| url.len() <= 1000);
+        let url = url.map(|url| text::one_line(url, 1000)).filter(|url| !url.is_empty());
+        Self { title, message, url }
+    }
 }
 
 impl Channel {
@@ -92,7 +108,7 @@ impl Channel {
         }
     }
 
-    /// What must never be printed, longest first so that replacing each in turn leaves no part.
+    /// What must never be printed.
     pub fn secrets(&self) -> Vec<&str> {
         let url = self.url.as_deref();
         let login = url.and_then(|url| url.split_once("://")?.1.rsplit_once('@'));
@@ -102,11 +118,22 @@ impl Channel {
             ChannelKind::Pushover => self.user.as_deref(),
             ChannelKind::Desktop | ChannelKind::Email => url.filter(|_| password.is_some()),
         };
-        let mut secrets: Vec<&str> =
-            [private, password, self.token.as_deref()].into_iter().flatten().collect();
-        secrets.retain(|secret| !secret.is_empty());
-        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-        secrets
+        let secrets = [private, password, self.token.as_deref()].into_iter().flatten();
+        secrets.filter(|secret| !secret.is_empty()).collect()
+    }
+
+    /// A server's answer without the secrets, or the parts of the address, that it may repeat.
+    pub fn redact(&self, answer: &str) -> String {
+        let parts = self.url.as_deref().unwrap_or_default().splitn(4, '/').nth(3);
+        let parts = parts.unwrap_or_default().split(['/', '?', '&', '=']);
+        Secrets::new([], self.secrets().into_iter().chain(parts)).redact(answer).into_owned()
+    }
+
+    /// Names the same destination after a restart or a change of `token`, and reveals nothing.
+    pub fn id(&self) -> String {
+        let keys = [&self.url, &self.user, &self.template].map(|key| key.as_deref().unwrap_or(""));
+        let to = self.to.iter().map(String::as_str);
+        format!("{}-{}", self.kind, text::digest(keys.into_iter().chain(to)))
     }
 
     /// Its name, or else its kind and host. Safe to print.
@@ -131,7 +158,8 @@ impl Channel {
         let url = self.url.as_deref().or(default).and_then(|url| Url::parse(url).ok());
         // An unescaped `/`, `?` or `#` in a password would turn the user's name into the host.
         let is_whole = |url: &Url| {
-            self.kind != ChannelKind::Email || !url[url::Position::BeforePath..].contains('@')
+            let rest = url[url::Position::BeforePath..].trim_start_matches('/');
+            self.kind != ChannelKind::Email || matches!(rest, "" | "?tls=required")
         };
         url.filter(|url| schemes.contains(&url.scheme()) && url.has_host() && is_whole(url))
             .ok_or_else(|| format!("`url` must be an address such as {example}"))
@@ -162,4 +190,9 @@ impl Channel {
         let from = self.from.as_ref().or(self.to.first()).map_or("", String::as_str);
         Ok((read("from", from)?, to))
     }
+}
+
+/// Text for a service that reads `<` and `&` as markup.
+pub fn without_tags(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value as Json, json};
 
-use super::{Channel, Message};
+use super::{Channel, Message, without_tags};
 use crate::domain::text;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -62,7 +62,12 @@ impl Service {
     /// Slack reads `<!channel>` as a mention and `<url|label>` as a disguised link.
     fn escape(self, value: &str) -> String {
         match self {
-            Self::Slack => value.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"),
+            // In a block a bare `@here` is a mention too, unless a zero-width space splits it.
+            Self::Slack => {
+                ["here", "channel", "everyone"].iter().fold(without_tags(value), |value, all| {
+                    value.replace(&format!("@{all}"), &format!("@\u{200b}{all}"))
+                })
+            }
             Self::Discord | Self::Other => value.to_owned(),
         }
     }
@@ -87,7 +92,7 @@ fn fit(template: &str, message: &Message, service: Service, max: usize) -> Resul
     let mut room = max;
     loop {
         let value = |name: &str| match name {
-            "title" => Some(text::one_line(&message.title, room.min(200))),
+            "title" => Some(text::one_line(&message.title, room.min(150))),
             "message" => Some(text::clip(&message.message, room)),
             "url" => Some(message.url.clone().unwrap_or_default()),
             _ => None,

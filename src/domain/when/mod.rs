@@ -17,7 +17,7 @@ use super::{Time, text};
 
 const MONTH_FIRST: &str = "%m/%d/%Y";
 const DAY_FIRST: &str = "%d/%m/%Y";
-const DATES: [&str; 9] = [
+const DATES: [&str; 11] = [
     "%Y-%m-%d",
     "%Y/%m/%d",
     "%Y.%m.%d",
@@ -25,6 +25,8 @@ const DATES: [&str; 9] = [
     "%d %B %Y",
     "%d-%B-%Y",
     "%B %d %Y",
+    "%A %d %B %Y",
+    "%A %B %d %Y",
     MONTH_FIRST,
     DAY_FIRST,
 ];

@@ -5,32 +5,49 @@
 
 mod awake;
 mod battery;
+pub(super) mod files;
+mod service;
+mod wake;
 mod zone;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
+use chrono_tz::Tz;
+
 pub use awake::AwakeGuard;
+pub use service::{Service, ServiceKind, ServiceStatus};
 pub use zone::zone;
 
-use crate::domain::power::Awake;
+use crate::domain::Time;
+use crate::domain::power::{Awake, Wake};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::system::process::{Captured, Input, capture};
 
-/// Where a machine's programs and the kernel's files are found.
+/// A machine, as one user sees it.
 #[derive(Debug, Clone)]
 pub struct Host {
     /// Searched like `PATH`.
     pub programs: OsString,
-    /// The folder that holds `sys/` and `run/`.
+    /// The folder that holds `sys/`, `run/` and the rest.
     pub root: PathBuf,
+    pub zone: Tz,
+    pub uid: u32,
+    /// The login name, when the environment gives one.
+    pub user: Option<String>,
 }
 
 impl Host {
     pub fn current() -> Self {
-        Self { programs: std::env::var_os("PATH").unwrap_or_default(), root: "/".into() }
+        Self {
+            programs: std::env::var_os("PATH").unwrap_or_default(),
+            root: "/".into(),
+            zone: zone(),
+            uid: rustix::process::getuid().as_raw(),
+            user: std::env::var("LOGNAME").or_else(|_| std::env::var("USER")).ok(),
+        }
     }
 
     pub(super) fn find(&self, program: &str) -> Option<PathBuf> {
@@ -43,12 +60,12 @@ impl Host {
     }
 
     /// Runs a program whose exit code is the caller's to read.
-    pub(super) fn ask(&self, program: &str, args: &[&str], input: Input<'_>) -> Result<Captured> {
+    fn ask(&self, program: &str, args: &[&str], input: Input<'_>) -> Result<Captured> {
         capture(Command::new(self.require(program)?).args(args), input, Duration::from_secs(60))
     }
 
     /// Runs a program that must succeed, for what it prints.
-    pub(super) fn run(&self, program: &str, args: &[&str]) -> Result<String> {
+    fn run(&self, program: &str, args: &[&str]) -> Result<String> {
         let output = self.ask(program, args, Input::None)?.success();
         Ok(output.context(|| format!("`{program}` failed"))?.text())
     }
@@ -57,6 +74,16 @@ impl Host {
 /// [`Host::stay_awake`] on this machine.
 pub fn stay_awake(how: Awake) -> Result<Option<AwakeGuard>> {
     Host::current().stay_awake(how)
+}
+
+/// [`Host::sync_wakes`] on this machine.
+pub fn sync_wakes(how: Wake, wanted: &[Time], now: Time, record: &Path) -> Result<()> {
+    Host::current().sync_wakes(how, wanted, now, record)
+}
+
+/// [`Host::sudoers_line`] on this machine.
+pub fn sudoers_line(how: Wake) -> Option<String> {
+    Host::current().sudoers_line(how)
 }
 
 /// [`Host::low_battery`] on this machine.
