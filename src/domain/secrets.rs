@@ -134,3 +134,59 @@ fn json_escaped(text: &str) -> String {
     let quoted = serde_json::Value::from(text).to_string();
     quoted[1..quoted.len() - 1].to_owned()
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn names() {
+        let secret = "GH_TOKEN ANTHROPIC_API_KEY AWS_SECRET_ACCESS_KEY PGPASSWORD MYSQL_PWD \
+                      npm_config__authToken SECRET_KEY_BASE DB_PASS API_KEY2 SLACK_WEBHOOK_URL";
+        let plain = "PATH PWD OLDPWD SSH_AUTH_SOCK GIT_AUTHOR_NAME KEYBOARD MAX_THINKING_TOKENS \
+                     TOKEN_FILE PASSWORD_STORE_DIR GIT_CONFIG_KEY_0 GIT_ASKPASS XAUTHORITY";
+        assert_eq!(secret.split(' ').find(|name| !is_secret_name(name)), None);
+        assert_eq!(plain.split(' ').find(|name| is_secret_name(name)), None);
+    }
+
+    #[test]
+    fn values() {
+        let key = "-----BEGIN KEY-----\nMIIEvQIBADANBgkqhkiG9w0B\n-----END KEY-----";
+        let slashed = "/JalrXUtnFEMI/K7MDENG+bPxRfiCYEXAMPLEKEY";
+        for (name, value, text, expected) in [
+            ("A_TOKEN", "abc-12345", "x abc-12345, abc-12345", "x [redacted], [redacted]"),
+            ("A_TOKEN", "abc-12345\r\n", "abc-12345", "[redacted]"),
+            ("EDITOR", "abc-12345", "abc-12345", "abc-12345"),
+            ("A_TOKEN", "true", "true", "true"),
+            ("A_KEY", "12345678", r#"{"at":1712345678}"#, r#"{"at":1712345678}"#),
+            ("PGPASSWORD", "postgres", "postgres is up", "postgres is up"),
+            ("SSH_KEY", "/home/ann/.ssh/id", "/home/ann/.ssh/id", "/home/ann/.ssh/id"),
+            ("A_SECRET", slashed, slashed, "[redacted]"),
+            ("DB", "pg://ann:p@ss-w0rd@db/x", "pg://ann:p@ss-w0rd@db", "pg://ann:[redacted]@db"),
+            ("URL", "https://ghp_0123456789abcdefgh@host", "ghp_0123456789abcdefgh", "[redacted]"),
+            ("A_SECRET", r#"say "hi"\"#, r#"{"a":"say \"hi\"\\"}"#, r#"{"a":"[redacted]"}"#),
+            ("A_KEY", key, "> MIIEvQIBADANBgkqhkiG9w0B", "> [redacted]"),
+            ("A_KEY", key, key, "[redacted]"),
+        ] {
+            assert_eq!(Secrets::new([(name, value)], []).redact(text), expected, "{name}={value}");
+        }
+    }
+
+    #[test]
+    fn overlapping_secrets_leave_no_part_of_either() {
+        let secrets = Secrets::new([], ["abcdef", "defghi", ""]);
+        assert_eq!(secrets.redact("1abcdefghi2"), "1[redacted]2");
+    }
+
+    proptest! {
+        #![proptest_config(crate::domain::seeded())]
+        #[test]
+        fn no_secret_survives(secret in "[A-Cé\"\\\\]{6,9}", before in "[A-Cé ]*", after in ".*") {
+            let text = format!("{before}{secret}{after}{}", json_escaped(&secret));
+            let redacted = Secrets::new([], [secret.as_str()]).redact(&text);
+            prop_assert!(!redacted.contains(&secret) && !redacted.contains(&json_escaped(&secret)));
+        }
+    }
+}

@@ -2,3 +2,5 @@
 
 mod channels;
 mod host;
+mod process;
+mod process_sandbox;

@@ -106,3 +106,38 @@ fn signal(id: Identity, signal: Signal) {
         kill_process(pid, signal).ok();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Processes are `[pid, started, parent, session]`; the supervisor was 10, started at 100.
+    #[track_caller]
+    fn check(all: &[[u32; 4]], marked: &[u32], expected: &[u32]) {
+        let all = all.iter().map(|&[pid, started, parent, session]| Process {
+            id: Identity { pid, started: started.into() },
+            parent,
+            session,
+        });
+        let family = Family::new(Identity { pid: 10, started: 100 }, Mark(1));
+        let found = family.recognise(all.collect(), |pid| marked.contains(&pid));
+        let found: BTreeSet<u32> = found.iter().map(|process| process.id.pid).collect();
+        assert_eq!(Vec::from_iter(found), expected);
+    }
+
+    #[test]
+    fn descendants_are_found_by_parent_session_or_mark() {
+        let tree = [[10, 100, 9, 10], [13, 103, 1, 12], [12, 102, 10, 12], [14, 104, 1, 14]];
+        check(&tree, &[], &[10, 12, 13]);
+        check(&tree, &[14], &[10, 12, 13, 14]);
+        check(&[[11, 101, 1, 10], [12, 102, 1, 10]], &[11], &[11, 12]);
+    }
+
+    #[test]
+    fn a_reused_number_or_a_borrowed_session_proves_nothing() {
+        check(&[[10, 500, 1, 10], [11, 501, 10, 10]], &[], &[]);
+        check(&[[11, 501, 1, 10]], &[], &[]);
+        check(&[[11, 101, 1, 1], [12, 102, 1, 1]], &[11], &[11]);
+        check(&[[10, 100, 9, 5], [11, 101, 9, 5]], &[], &[10]);
+    }
+}

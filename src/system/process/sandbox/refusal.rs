@@ -79,3 +79,41 @@ pub fn remedy(path: &Path, home: Option<&Path>) -> Option<PathBuf> {
     let folder = first_missing.filter(|part| *part != path || path.extension().is_none());
     Some(folder.filter(|_| is_broad(existing)).unwrap_or(existing).to_owned())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_tool_names_its_path() {
+        for output in [
+            "/bin/sh: 1: cannot create /a b/c: Permission denied",
+            "/x/test.sh: line 3: /a b/c: Operation not permitted",
+            "mkdir: cannot create directory ‘/a b/c’: Read-only file system",
+            "Error: EACCES: permission denied, rename '/tmp/x' -> '/a b/c'",
+            "PermissionError: [Errno 13] Permission denied: '/a b/c'",
+            "error: failed to open `/a b/c`\n\nCaused by:\n  Permission denied (os error 13)",
+            "error: Permission denied (os error 13) at path \"/a b/c\"",
+            "go: could not create module cache: mkdir /a b/c: permission denied",
+            "java.io.FileNotFoundException: /a b/c (Permission denied)",
+            "Caused by: java.nio.file.AccessDeniedException: /a b/c",
+            "fatal: Unable to create '/a b/c': Permission denied",
+        ] {
+            assert_eq!(paths(output), [Path::new("/a b/c")], "{output}");
+        }
+    }
+
+    #[test]
+    fn other_refusals_are_passed_over() {
+        for output in [
+            "/x/test.sh: line 3: out.txt: Permission denied",
+            "git@example.com: Permission denied (publickey).",
+            "fork/exec /a/b: permission denied",
+            "open /home/ann/.config/go/telemetry/local/x: permission denied",
+            "cannot open /a/b: No such file or directory",
+            "ran /a/b\nPermission denied",
+        ] {
+            assert_eq!(paths(output), [] as [&Path; 0], "{output}");
+        }
+    }
+}
