@@ -8,7 +8,7 @@ use std::{env, fs, thread};
 
 use cq::domain::provider::Stream;
 use cq::domain::secrets::Secrets;
-use cq::error::{ErrorKind, Result};
+use cq::error::Result;
 use cq::system::process::{self, Ending, Env, Finished, Flow, Job, Stop, sweep};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
@@ -273,7 +273,7 @@ fn a_full_disk_ends_the_job() {
     let bench = Bench::new();
     let job = Job { log: Path::new("/dev/full"), ..bench.job() };
     let failed = listen(job, &format!("{STRAYS} echo ready; sleep 300"), |_, _| Flow::Continue);
-    assert_eq!(failed.err().map(|error| error.kind), Some(ErrorKind::DiskFull));
+    assert_eq!(failed.err().map(|error| error.kind), Some(cq::error::ErrorKind::DiskFull));
     bench.assert_nothing_is_left();
 }
 

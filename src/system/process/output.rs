@@ -1,5 +1,6 @@
 //! A job's output on its way from two pipes to the caller and the log, in bounded memory.
 
+use std::borrow::Cow;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufWriter, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -85,11 +86,23 @@ impl<'a> Lines<'a> {
 fn deliver(line: &mut Vec<u8>, secrets: &Secrets, on_line: &mut dyn FnMut(&str)) {
     let bytes = line.strip_suffix(b"\n").unwrap_or(line);
     let bytes = bytes.strip_suffix(b"\r").unwrap_or(bytes);
-    // The strict decoder is several times quicker than the lossy one.
-    let text = str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into);
+    let text = str::from_utf8(bytes).map_or_else(|_| lossy(bytes).into(), Cow::Borrowed);
     let text = secrets.redact(&text);
     on_line(&text[..text.floor_char_boundary(LONGEST_LINE)]);
     line.clear();
+}
+
+/// Stops past the cut, since each bad byte becomes three.
+fn lossy(bytes: &[u8]) -> String {
+    let mut text = String::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        if text.len() > LONGEST_LINE + OVERHANG {
+            break;
+        }
+        text.push_str(chunk.valid());
+        text.extend(chunk.invalid().first().map(|_| char::REPLACEMENT_CHARACTER));
+    }
+    text
 }
 
 /// Both ends of the output, twice: at length in the log file, and in short for the caller.

@@ -19,7 +19,8 @@ const VARIABLES: &str = "UV_CACHE_DIR PIP_CACHE_DIR POETRY_CACHE_DIR PRE_COMMIT_
     YARN_GLOBAL_FOLDER COREPACK_HOME BUN_INSTALL_CACHE_DIR DENO_DIR CCACHE_DIR SCCACHE_DIR";
 
 struct Cache {
-    /// A missing folder cannot be allowed, so it is made if one of these is on `PATH`.
+    /// A missing folder cannot be allowed, so it is made if one of these is on `PATH` or, like
+    /// `gradlew`, in the project.
     tools: &'static str,
     /// Names the root; without it the root is `in_home`.
     variable: &'static str,
@@ -42,14 +43,14 @@ const CACHES: [Cache; 12] = [
     cache("npm", "", ".npm", "./"),
     cache("pnpm", "PNPM_HOME", PNPM, "store/ .tools/"),
     cache("pnpm", "XDG_DATA_HOME", "", "pnpm/store/ pnpm/.tools/"),
-    cache("yarn corepack", "", ".yarn", "berry/"),
-    cache("yarn corepack", "XDG_DATA_HOME", "", "yarn/berry/"),
+    cache("yarn", "", ".yarn", "berry/"),
+    cache("yarn", "XDG_DATA_HOME", "", "yarn/berry/"),
     cache("bun", "BUN_INSTALL", ".bun", "install/cache/"),
     // Refused its two lock files, cargo goes on without locking the cache.
     cache("cargo", "CARGO_HOME", ".cargo", "registry/ git/ .package-cache .package-cache-mutate"),
     cache("go", "GOPATH", "go", "pkg/mod/ pkg/sumdb/"),
-    cache("mvn java", "", ".m2", "repository/ wrapper/"),
-    cache("gradle java", "GRADLE_USER_HOME", ".gradle", GRADLE),
+    cache("mvn mvnw", "", ".m2", "repository/ wrapper/"),
+    cache("gradle gradlew", "GRADLE_USER_HOME", ".gradle", GRADLE),
     // A login that is kept in the Keychain is written there when it is refreshed.
     cache("", "", if IS_MAC { "Library" } else { "" }, "Caches/ Keychains/"),
 ];
@@ -85,7 +86,7 @@ impl Grant {
     }
 }
 
-pub fn defaults(env: &Env) -> Vec<Grant> {
+pub fn defaults(dir: &Path, env: &Env) -> Vec<Grant> {
     let system = SYSTEM.split(' ').map(PathBuf::from).chain(user_temp_folders());
     let mut grants: Vec<_> = system.map(|path| Grant { path, if_absent: Absent::Skip }).collect();
     let named = VARIABLES.split(' ').filter_map(|name| path_in(env, name));
@@ -95,7 +96,8 @@ pub fn defaults(env: &Env) -> Vec<Grant> {
         let moved = path_in(env, cache.variable).and_then(|list| env::split_paths(list).next());
         let home = path_in(env, "HOME").filter(|_| !cache.in_home.is_empty());
         let Some(root) = moved.or(home.map(|home| home.join(cache.in_home))) else { continue };
-        let is_used = cache.tools.split(' ').any(|tool| installed.contains(tool));
+        let is_here = |tool| installed.contains(tool) || dir.join(tool).is_file();
+        let is_used = cache.tools.split_whitespace().any(is_here);
         grants.extend(cache.parts.split(' ').map(|part| Grant {
             path: root.join(part).components().collect(),
             if_absent: match part.ends_with('/') {

@@ -51,7 +51,7 @@ impl Sandbox {
         let home = path_in(env, "HOME").map(resolve);
         let protected: Vec<PathBuf> = place.protected.iter().map(|path| resolve(path)).collect();
         let (mut defaults, mut dropped) = (Vec::new(), Vec::new());
-        for grant in grants::defaults(env) {
+        for grant in grants::defaults(place.dir, env) {
             let path = resolve(&grant.path);
             // Rules can only allow, so a grant cannot leave a part out. Caches stay usable in a
             // home that is itself a checkout.

@@ -54,7 +54,10 @@ fn last_path(line: &str) -> Option<&str> {
             .expect("the pattern is valid")
     });
     let found = PATH.captures_iter(line).last()?;
-    Some(found.get(1).or(found.get(2))?.as_str())
+    let path = found.get(1).or(found.get(2))?.as_str();
+    // cargo makes a folder under its name plus six random characters, then renames it.
+    let random = if line.contains(") at path \"") { 6 } else { 0 };
+    path.get(..path.len().checked_sub(random)?)
 }
 
 /// The narrowest `writable` entry that is sure to allow writing `path`. `None` if the system
@@ -93,7 +96,7 @@ mod tests {
             "Error: EACCES: permission denied, rename '/tmp/x' -> '/a b/c'",
             "PermissionError: [Errno 13] Permission denied: '/a b/c'",
             "error: failed to open `/a b/c`\n\nCaused by:\n  Permission denied (os error 13)",
-            "error: Permission denied (os error 13) at path \"/a b/c\"",
+            "error: Permission denied (os error 13) at path \"/a b/c0gcaTD\"",
             "go: could not create module cache: mkdir /a b/c: permission denied",
             "java.io.FileNotFoundException: /a b/c (Permission denied)",
             "Caused by: java.nio.file.AccessDeniedException: /a b/c",
