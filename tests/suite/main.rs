@@ -4,3 +4,7 @@ mod channels;
 mod host;
 mod process;
 mod process_sandbox;
+
+mod git;
+mod git_odd;
+mod git_slots;

@@ -59,8 +59,11 @@ impl Repo {
     fn registered(&self) -> Result<Vec<Checkout>> {
         let main = if self.raw.is_worktree() { &Self::open(self.common_dir())? } else { self };
         let mut checkouts = Vec::new();
-        if !main.raw.is_bare() && main.root().join(".git").exists() {
-            checkouts.push(Checkout { dir: main.root().into(), git_dir: main.raw.path().into() });
+        if !main.raw.is_bare() {
+            // Nothing leads back from a separate git folder to its work tree.
+            let dir =
+                if main.root().join(".git").exists() { main.root() } else { main.common_dir() };
+            checkouts.push(Checkout { dir: dir.into(), git_dir: main.raw.path().into() });
         }
         let mut records = disk::children(&self.common_dir().join("worktrees"))?;
         records.retain(|git_dir| !record::is_slot(git_dir));

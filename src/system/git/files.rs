@@ -2,8 +2,10 @@
 //! git is given the git folder, the work tree and an index of cq's own, so nothing that a run did
 //! to `.git`, HEAD or the index it sees can steer cq.
 
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -123,21 +125,42 @@ impl Files {
             .input(self.lock.as_deref().map_or(Input::None, Input::Lock))
     }
 
-    /// The commit last checked out in full. It is noted as a link's target, which a crash cannot
-    /// leave half written.
+    /// A link whose target is a commit's id: unlike a file, it cannot be left half written.
+    fn note(&self) -> PathBuf {
+        self.state.join("cq-commit")
+    }
+
+    /// The commit last checked out in full.
     pub fn commit(&self) -> Result<Option<String>> {
-        let noted = disk::existing(fs::read_link(self.state.join("cq-commit")))?;
+        let noted = disk::existing(fs::read_link(self.note()))?;
         Ok(noted.map(|commit| commit.to_string_lossy().into_owned()))
     }
 
     pub fn forget_commit(&self) -> Result<()> {
-        disk::remove(&self.state.join("cq-commit"))
+        disk::remove(&self.note())
+    }
+
+    /// True also if something has made a new folder in its place.
+    pub fn was_deleted(&self) -> Result<bool> {
+        if !disk::unprotect(&self.dir)? {
+            return Ok(true);
+        }
+        if self.dir.join(".git").exists() {
+            return Ok(false);
+        }
+        // Not every file system knows when a folder was made.
+        let made = fs::metadata(&self.dir)?.created().ok();
+        let filled = fs::symlink_metadata(self.note()).and_then(|note| note.modified()).ok();
+        let is_newer = made.zip(filled).is_some_and(|(made, filled)| made > filled);
+        Ok(is_newer || disk::children(&self.dir)?.is_empty())
     }
 
     /// Restores the folder and its `.git` file, and clears a dead git's lock. Keeps all else.
     pub fn mend(&self) -> Result<()> {
-        if !disk::unprotect(&self.dir)? {
+        if self.was_deleted()? {
             self.forget_commit()?;
+        }
+        if !disk::is_folder(&self.dir) {
             disk::remove(&self.dir)?;
             fs::create_dir_all(&self.dir)?;
         }
@@ -157,27 +180,61 @@ impl Files {
         self.forget_commit()?;
         let (read, outline) = std::thread::scope(|scope| {
             let read = scope.spawn(|| self.read_tree(&[commit]));
-            let outline = repo.select(tree, |it| [FOLDER, SUBMODULE].contains(&it.filemode()));
+            let outline = repo.select(tree, |it| {
+                [FOLDER, SUBMODULE].contains(&it.filemode()) || it.name_bytes() == ATTRIBUTES
+            });
             (read.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), outline)
         });
         let outline = read.and(outline)?;
         let folders = outline.iter().filter(|(_, entry)| entry.mode == FOLDER);
         let folders: Vec<&Path> = folders.map(|(path, _)| path_of(path)).collect();
-        // git neither sees a repository made in a tracked folder nor restores a folder's mode.
-        for folder in folders.iter().map(|folder| self.dir.join(folder)) {
-            if disk::unprotect(&folder)? {
-                disk::remove(&folder.join(".git"))?;
-            }
+        let expected = outline.iter().map(|(path, _)| path_of(path));
+        let expected = expected.chain(keep.paths.iter().map(Path::new));
+        if !self.mend_folders(&folders, expected.filter(|it| it.ends_with(path_of(ATTRIBUTES))))? {
+            disk::remove(&self.index())?;
+            self.read_tree(&[commit])?;
         }
         let rules = keep.rules(&folders)?;
         self.persisting(|| {
             let git = self.git().args(["clean", "-ffdxq"]);
             git.args(rules.iter().map(|rule| assignment("--exclude", rule))).run().map(drop)
         })?;
-        if folders.len() < outline.len() {
+        if outline.iter().any(|(_, entry)| entry.mode == SUBMODULE) {
             self.fill_submodules(repo, commit, keep)?;
         }
         self.arrive(repo, commit)
+    }
+
+    /// Undoes what git overlooks in tracked folders, given parents first: a changed mode, a
+    /// repository made in one, a link to where it was moved, and a stray attributes file, which
+    /// git obeys while checking out. Returns whether the checkout can stand.
+    fn mend_folders<'a>(
+        &self,
+        folders: &[&Path],
+        attributes: impl Iterator<Item = &'a Path>,
+    ) -> Result<bool> {
+        let attributes: HashSet<PathBuf> = attributes.map(|path| self.dir.join(path)).collect();
+        let mut is_sound = true;
+        let mut check_rules = |folder: &Path| {
+            let rules = folder.join(path_of(ATTRIBUTES));
+            if rules.exists() && !attributes.contains(&rules) {
+                is_sound = false;
+                return disk::remove(&rules);
+            }
+            Ok(())
+        };
+        check_rules(&self.dir)?;
+        let mut are_there = true;
+        for folder in folders.iter().map(|folder| self.dir.join(folder)) {
+            if disk::unprotect(&folder)? {
+                disk::remove(&folder.join(".git"))?;
+                check_rules(&folder)?;
+            } else {
+                disk::remove(&folder)?;
+                are_there = false;
+            }
+        }
+        Ok(is_sound && are_there)
     }
 
     pub fn switch(&self, repo: &Repo, commit: &str) -> Result<()> {
@@ -237,7 +294,7 @@ impl Files {
     fn arrive(&self, repo: &Repo, commit: &str) -> Result<()> {
         self.show_index()?;
         repo.detach_at(repo.id(commit)?)?;
-        Ok(std::os::unix::fs::symlink(commit, self.state.join("cq-commit"))?)
+        Ok(std::os::unix::fs::symlink(commit, self.note())?)
     }
 
     /// Gives a run's own git commands a copy of cq's index, with the time that git judges it by.
@@ -257,7 +314,6 @@ impl Files {
 
     /// False once either cq or a run has written its index.
     pub fn is_index_shown(&self) -> bool {
-        use std::os::unix::fs::MetadataExt;
         let stamp = |index: PathBuf| {
             fs::metadata(index).ok().map(|it| (it.len(), it.mtime(), it.mtime_nsec()))
         };

@@ -43,6 +43,7 @@ fn back_link(dir: &Path) -> Vec<u8> {
 
 pub(super) fn is_whole(git_dir: &Path, dir: &Path) -> bool {
     fs::read(git_dir.join("gitdir")).is_ok_and(|link| link == back_link(dir))
+        && git_dir.join("HEAD").metadata().is_ok_and(|head| head.len() > 0)
 }
 
 /// Opens the record of the slot at `dir`, whose lock the caller holds, making it anew if it is

@@ -39,9 +39,8 @@ struct Edits {
 
 impl Files {
     pub fn snapshot(&self, repo: &Repo, leave_out: &Keep) -> Result<Snapshot> {
-        let deleted = || Error::failed("its folder was deleted");
-        if !disk::unprotect(&self.dir)? || disk::children(&self.dir)?.is_empty() {
-            return Err(deleted());
+        if self.was_deleted()? {
+            return Err(Error::failed("its folder was deleted"));
         }
         let commit =
             self.commit()?.ok_or_else(|| Error::failed("it holds no finished checkout"))?;
@@ -163,7 +162,7 @@ impl Files {
         for batch in paths.chunks((ARGUMENT_BYTES / longest).max(1)) {
             let git = self.git().args(["update-index"]).args(flags).args(["--"]);
             let said = git.args(batch.iter().map(|path| path_of(path))).run()?.stderr;
-            // git 2.56 exits with 0 after this line, which it never translates.
+            // git exits with 0 after this line, which it never translates.
             let ignored = said.lines().filter(|line| line.starts_with("Ignoring path"));
             refusals.extend(ignored.map(|line| text::one_line(line, 200)));
         }

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use super::files::{Files, Keep};
 use super::program::{assignment, fields, lossy, path_of};
@@ -14,6 +15,8 @@ use super::trees::SUBMODULE;
 use super::{Repo, Snapshot, disk};
 use crate::domain::text;
 use crate::error::{Context, Error, Result};
+
+const FETCH_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 
 /// The user's own counterpart of a folder that cq fills.
 #[derive(Clone)]
@@ -146,7 +149,7 @@ impl Files {
             let name = text::code(&submodule.name());
             let Some(inner) = submodule.filled()? else {
                 snapshot.incomplete = true;
-                let (files, _) = (submodule.rescue_files()?, ());
+                let files = submodule.rescue_files()?;
                 snapshot.notes.push(format!(
                     "files written in the empty submodule {name} cannot be committed; they are in {files}"
                 ));
@@ -241,11 +244,16 @@ impl Submodule {
         }
         let repo = Repo::open_git_dir(git_dir)?;
         let id = repo.id(&self.commit)?;
+        // How to reach a server may be set for this project alone.
+        let mut access = Vec::new();
+        for key in ["protocol.file.allow", "core.sshCommand"] {
+            access.extend(parent.setting(key)?.map(|value| assignment(key, value)));
+        }
         let mut fetched = Ok(());
         // A pinned commit need not be on a branch, and not every server gives one out by its id.
         for wanted in ["+refs/heads/*:refs/remotes/origin/*", &self.commit] {
             if let (Some(url), Err(_)) = (url, repo.raw.find_commit(id)) {
-                fetched = online(|| self.files.git())?
+                fetched = online(|| self.files.git().config(&access))?
                     .env("GIT_PROTOCOL_FROM_USER", "0")
                     .args(["fetch", "--quiet", "--no-recurse-submodules", "--", url, wanted])
                     .timeout(FETCH_TIMEOUT)
@@ -284,8 +292,6 @@ impl Submodule {
         Ok(text::code(&copy.to_string_lossy()))
     }
 }
-
-const FETCH_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(10 * 60);
 
 fn copy_all(from: &Path, to: &Path) -> Result<()> {
     fs::create_dir_all(to)?;
