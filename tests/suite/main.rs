@@ -8,3 +8,4 @@ mod process_sandbox;
 mod git;
 mod git_odd;
 mod git_slots;
+mod recordings;

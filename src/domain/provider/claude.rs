@@ -61,8 +61,13 @@ impl Agent for Claude {
         for switch in SWITCHES {
             run.set(switch, "1");
         }
-        // The repository's settings would run its hooks unasked.
+        // The repository's settings would run its hooks unasked. Leaving them out drops its
+        // `CLAUDE.md` too, which an added directory brings back.
         run.push(&["--setting-sources", "user"]);
+        if request.access() != Access::Nothing {
+            run.push(&["--add-dir", &request.dir.to_string_lossy()]);
+            run.set("CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD", "1");
+        }
         if request.sandboxed {
             run.push(&["--settings", r#"{"sandbox":{"enabled":false}}"#]);
         }
@@ -196,8 +201,7 @@ impl Reader for Events {
         if line.starts_with(r#"{"type":"user""#) {
             return Vec::new();
         }
-        let Some(event) = (stream == Stream::Stdout).then(|| event(line)).flatten() else {
-            self.run.noise.push_line(line);
+        let Some(event) = self.run.event(stream, line) else {
             return Vec::new();
         };
         let signal = match (string(&event["type"]), string(&event["subtype"])) {
@@ -229,7 +233,7 @@ impl Reader for Events {
                     let class = class_of(error).unwrap_or(Class::Transient);
                     self.run.ended(class, &format!("it ended while the API was failing: {error}"))
                 }
-                (None, None) => self.run.cut_short(exit, now),
+                (None, None) => self.run.cut_short(self.run.session.is_some(), exit, now),
             },
         };
         Reply { windows: self.windows, billing: self.billing, model: self.model, ..reply }
@@ -361,7 +365,7 @@ impl Events {
         }
         let (error, zone) = (self.error.as_deref().unwrap_or(""), self.run.zone);
         let unworded = Class::Limit { reset: limit::reset(words, now, zone), model: None };
-        limit::stated(&format!("{words}\n{error}"), now, zone)
+        limit::stated(words, now, zone)
             .or((result["api_error"] == "usage_limit_reached").then_some(unworded))
             .or_else(|| class_of(error))
             .or_else(|| refusal::classify(result["api_error_status"].as_u64(), words, now, zone))
@@ -371,7 +375,7 @@ impl Events {
 
 fn class_of(error: &str) -> Option<Class> {
     match error {
-        "authentication_failed" | "billing_error" => Some(Class::Auth),
+        "authentication_failed" | "billing_error" | "oauth_org_not_allowed" => Some(Class::Auth),
         "rate_limit" | "server_error" | "overloaded" => Some(Class::Transient),
         "model_not_found" => Some(Class::UnknownModel),
         _ => None,

@@ -8,7 +8,7 @@ use chrono_tz::Tz;
 use super::output::{Run, dollars, ending, said};
 use super::{
     Access, Agent, Class, Invocation, Provider, Reader, Readiness, Reply, Request, Signal, Stream,
-    Variable, answer, limit,
+    Variable, limit,
 };
 use crate::domain::{Time, text};
 
@@ -39,10 +39,7 @@ impl Agent for Command {
         ];
         run.env
             .extend(variables.into_iter().filter_map(|(name, value)| Some((name.into(), value?))));
-        run.stdin = match request.schema() {
-            Some(schema) => answer::prompt(request.prompt, schema),
-            None => request.prompt.to_owned(),
-        };
+        run.stdin = request.asking(request.prompt);
         run
     }
 

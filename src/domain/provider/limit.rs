@@ -18,7 +18,7 @@ pub fn stated(error: &str, now: Time, zone: Tz) -> Option<Class> {
     static SWITCHED_OFF: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
             "organi[sz]ation has (been )?disabled|disabled by your (admin|organi[sz]ation)\
-             |organi[sz]ation does not have access|oauth_org_not_allowed",
+             |organi[sz]ation does not have access",
         )
     });
     static LIMIT: LazyLock<Regex> = LazyLock::new(|| {
@@ -38,9 +38,11 @@ pub fn stated(error: &str, now: Time, zone: Tz) -> Option<Class> {
 
 /// The family of models that a limit is confined to, from its wording or its type.
 pub fn model(limit: &str) -> Option<String> {
-    static FAMILY: LazyLock<Regex> =
-        LazyLock::new(|| pattern("(opus|sonnet|haiku|fable)(( weekly)? limit|$)"));
-    Some(FAMILY.captures(limit)?[1].to_lowercase())
+    static FAMILY: LazyLock<Regex> = LazyLock::new(|| {
+        pattern("(opus|sonnet|haiku|fable)( weekly)? limit|^seven_day_(opus|sonnet|haiku|fable)$")
+    });
+    let found = FAMILY.captures(limit)?;
+    Some(found.get(1).or(found.get(3))?.as_str().to_lowercase())
 }
 
 /// When `text` says that a limit ends. A time of day with no zone of its own is read in `zone`.
@@ -131,3 +133,6 @@ fn instants(zone: &impl TimeZone, local: NaiveDateTime) -> Vec<Time> {
     let both = [shown.clone().earliest().or_else(skipped), shown.latest()];
     both.into_iter().flatten().map(|time| time.to_utc()).collect()
 }
+
+#[cfg(test)]
+mod tests;

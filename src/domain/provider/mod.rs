@@ -5,10 +5,15 @@
 
 mod answer;
 mod claude;
+mod codex;
 mod command;
+mod gemini;
 mod limit;
+mod opencode;
 mod output;
 mod refusal;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -56,7 +61,10 @@ impl Kind {
     pub fn agent(self) -> &'static dyn Agent {
         match self {
             Self::Claude => &claude::Claude,
-            Self::Codex | Self::Opencode | Self::Gemini | Self::Command => &command::Command,
+            Self::Codex => &codex::Codex,
+            Self::Opencode => &opencode::Opencode,
+            Self::Gemini => &gemini::Gemini,
+            Self::Command => &command::Command,
         }
     }
 }
@@ -181,6 +189,11 @@ pub struct Request<'a> {
 }
 
 impl<'a> Request<'a> {
+    /// When false, cq's sandbox must keep `dir` read-only: Codex's own cannot run inside it.
+    pub fn may_write(&self) -> bool {
+        matches!(self.access(), Access::Everything | Access::Rules(_))
+    }
+
     fn model(&self) -> Option<&'a str> {
         self.model.or(self.provider.model.as_deref())
     }
@@ -205,6 +218,11 @@ impl<'a> Request<'a> {
         }
     }
 
+    /// `prompt`, with the schema added for an agent that has no flag for one.
+    fn asking(&self, prompt: &str) -> String {
+        self.schema().map_or_else(|| prompt.to_owned(), |schema| answer::prompt(prompt, schema))
+    }
+
     /// The prompt, for agents that would run a leading `/word` as a command of their own.
     fn prose(&self) -> String {
         let lead = if self.prompt.trim_start().starts_with('/') { "Task:\n" } else { "" };
@@ -212,7 +230,7 @@ impl<'a> Request<'a> {
     }
 }
 
-/// What a run's tools may do. Only `Everything` and `Rules` can write.
+/// What a run's tools may do.
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Access<'a> {
     Nothing,

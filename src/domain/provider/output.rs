@@ -6,7 +6,7 @@ use chrono_tz::Tz;
 use regex::{Captures, Regex};
 use serde_json::Value;
 
-use super::{Class, Reply, Request, Signal, Usage, answer, refusal};
+use super::{Class, Reply, Request, Signal, Stream, Usage, answer, refusal};
 use crate::domain::{Time, text};
 
 pub const LONGEST_MESSAGE: usize = 1 << 20;
@@ -68,6 +68,15 @@ impl Run {
         }
     }
 
+    /// The event on a line; any other line is kept as noise.
+    pub fn event(&mut self, stream: Stream, line: &str) -> Option<Value> {
+        let event = (stream == Stream::Stdout).then(|| event(line)).flatten();
+        if event.is_none() {
+            self.noise.push_line(line);
+        }
+        event
+    }
+
     /// Announces the first id seen. It will become an argument, so it must not look like a flag.
     pub fn identify(&mut self, id: Option<&str>) -> Option<Signal> {
         let id = id.filter(|id| {
@@ -98,12 +107,18 @@ impl Run {
         }
     }
 
-    /// The agent ended with neither a result nor an error event.
-    pub fn cut_short(&self, exit: Option<i32>, now: Time) -> Reply {
+    /// The agent reported an error; `status` is the HTTP status behind it, if known.
+    pub fn refused(&self, status: Option<u64>, words: &str, now: Time) -> Reply {
+        let class = refusal::classify(status, words, now, self.zone);
+        self.ended(class.unwrap_or(Class::Failed), words)
+    }
+
+    /// The agent ended with neither a result nor an error event; `began` is whether it started work.
+    pub fn cut_short(&self, began: bool, exit: Option<i32>, now: Time) -> Reply {
         let noise = self.noise.text();
         // These are how a wrapper reports SIGINT, SIGKILL and SIGTERM.
         let signalled = matches!(exit, None | Some(130 | 137 | 143));
-        if self.session.is_some() || signalled {
+        if began || signalled {
             return self
                 .ended(Class::Failed, &format!("{} before its result\n{noise}", ending(exit)));
         }
@@ -161,8 +176,9 @@ pub fn string(value: &Value) -> &str {
     value.as_str().unwrap_or("")
 }
 
+/// A cost, without the noise that summing left in its last digits.
 pub fn dollars(value: &Value) -> Option<f64> {
-    value.as_f64().filter(|cost| (0.0..1e6).contains(cost))
+    value.as_f64().filter(|cost| (0.0..1e6).contains(cost)).map(|cost| (cost * 1e9).round() / 1e9)
 }
 
 /// The sum of those counts that are stated.

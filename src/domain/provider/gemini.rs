@@ -1,0 +1,209 @@
+//! Gemini CLI, as of 0.72.0.
+//!
+//! Its result has an error's words; the HTTP status is the exit code, modulo 256.
+
+use std::path::{Path, PathBuf};
+
+use chrono_tz::Tz;
+use serde_json::Value;
+
+use super::output::{Run, event, said, string, used};
+use super::{
+    Access, Agent, Class, Invocation, Mode, Provider, Reader, Readiness, Reply, Request, Signal,
+    Stream, Usage, Variable, limit,
+};
+use crate::domain::{Time, text};
+
+/// It keeps everything in `.gemini/` under it.
+const ACCOUNT: &str = "GEMINI_CLI_HOME";
+const METERED: &[&str] = &["GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_GENAI_USE_VERTEXAI"];
+
+const NO_CREDENTIALS: i32 = 41;
+const OUT_OF_TURNS: i32 = 53;
+
+pub struct Gemini;
+
+impl Agent for Gemini {
+    fn program(&self) -> Option<&'static str> {
+        Some("gemini")
+    }
+
+    fn invoke(&self, request: &Request<'_>) -> Invocation {
+        let headless = ["--output-format", "stream-json", "--skip-trust"];
+        let mut run = Invocation::new(request.provider, ACCOUNT, &headless);
+        if request.sandboxed {
+            run.set("GEMINI_SANDBOX", "false");
+        }
+        permit(&mut run, request);
+        match request.mode {
+            Mode::Start { id, .. } => run.push(&["--session-id", id]),
+            Mode::Resume { id, .. } => run.push(&["--resume", id]),
+            Mode::Ask { .. } => {}
+        }
+        run.option("--model", request.model());
+        run.push(&request.provider.args);
+        run.stdin = request.asking(&request.prose());
+        run
+    }
+
+    fn reader(&self, request: &Request<'_>, zone: Tz) -> Box<dyn Reader> {
+        Box::new(Events {
+            run: Run::new(request, zone),
+            chosen_model: request.model().map(str::to_owned),
+            model: None,
+            status: None,
+            result: None,
+        })
+    }
+
+    fn withholds(&self, variable: &str, allow_paid: bool) -> bool {
+        variable == "GEMINI_CLI"
+            || variable.starts_with("GEMINI_CLI_IDE_")
+            || (!allow_paid && METERED.contains(&variable))
+    }
+
+    fn state_paths(
+        &self,
+        provider: &Provider,
+        home: &Path,
+        variable: Variable<'_>,
+    ) -> Vec<PathBuf> {
+        vec![provider.account_dir(ACCOUNT, variable).as_deref().unwrap_or(home).join(".gemini")]
+    }
+
+    fn chat(&self, provider: &Provider, _: &Path, session: &str) -> Option<Invocation> {
+        Some(Invocation::new(provider, ACCOUNT, &["--resume", session]))
+    }
+
+    fn probe(&self, _: &Provider) -> Option<Invocation> {
+        None
+    }
+
+    fn readiness(&self, _: Option<i32>, _: &str, _: &str) -> Readiness {
+        Readiness::Unknown
+    }
+
+    fn login_hint(&self) -> &'static str {
+        "run `gemini` and sign in"
+    }
+
+    fn transcript(&self, line: &str) -> Vec<Signal> {
+        event(line).as_ref().and_then(activity).into_iter().collect()
+    }
+}
+
+fn permit(run: &mut Invocation, request: &Request<'_>) {
+    const FILES: &[&str] = &["read_file", "list_directory", "glob", "grep_search"];
+    let only = |tools: &[&str]| policy(&["*"], "deny", 998) + &policy(tools, "allow", 999);
+    let policy = match request.access() {
+        Access::Everything => return run.push(&["--approval-mode", "yolo"]),
+        // This tool only labels the conversation; with none it sends an empty declaration.
+        Access::Nothing => only(&["update_topic"]),
+        Access::Files => only(FILES),
+        Access::FilesAndWeb => only(&[FILES, &["google_web_search", "web_fetch"]].concat()),
+        Access::Rules(rules) => {
+            run.args.extend(rules.iter().map(|rule| format!("--allowed-tools={rule}")));
+            // Leaving plan mode would approve every tool.
+            policy(&["enter_plan_mode"], "deny", 999)
+        }
+    };
+    let file = request.scratch.join("policy.toml");
+    run.push(&["--approval-mode", "default", "--policy", &file.to_string_lossy()]);
+    run.files.push((file, policy));
+}
+
+fn policy(tools: &[&str], decision: &str, priority: u16) -> String {
+    format!("[[rule]]\ntoolName = {tools:?}\ndecision = {decision:?}\npriority = {priority}\n")
+}
+
+fn is_reply(event: &Value) -> bool {
+    event["type"] == "message" && event["role"] == "assistant"
+}
+
+fn activity(event: &Value) -> Option<Signal> {
+    if is_reply(event) {
+        return said(string(&event["content"]));
+    }
+    (event["type"] == "tool_use").then(|| used(string(&event["tool_name"]), &event["parameters"]))
+}
+
+struct Events {
+    run: Run,
+    chosen_model: Option<String>,
+    model: Option<String>,
+    /// The last HTTP status on stderr, for when cq ends the process before it exits.
+    status: Option<u64>,
+    result: Option<Value>,
+}
+
+impl Reader for Events {
+    fn line(&mut self, stream: Stream, line: &str, _: Time) -> Vec<Signal> {
+        let Some(event) = self.run.event(stream, line) else {
+            let status = line.trim().strip_prefix("status: ").and_then(|code| code.parse().ok());
+            self.status = status.or(self.status);
+            return Vec::new();
+        };
+        match string(&event["type"]) {
+            "init" => {
+                self.model = event["model"].as_str().map(|model| text::one_line(model, 100));
+                return self.run.identify(event["session_id"].as_str()).into_iter().collect();
+            }
+            "result" => {
+                let stats = &event["stats"];
+                self.run.usage = Usage {
+                    cost_usd: None,
+                    input_tokens: stats["input"].as_u64(),
+                    cached_tokens: stats["cached"].as_u64(),
+                    output_tokens: stats["output_tokens"].as_u64(),
+                };
+                self.result = Some(event);
+                return vec![Signal::Finished];
+            }
+            // A message arrives in pieces, and the last one is what follows the last tool call.
+            "tool_use" => self.run.message.clear(),
+            "error" => self.run.noise.push_line(string(&event["message"])),
+            _ if is_reply(&event) => self.run.message.push(string(&event["content"])),
+            _ => {}
+        }
+        activity(&event).into_iter().collect()
+    }
+
+    fn finish(self: Box<Self>, exit: Option<i32>, now: Time) -> Reply {
+        let reply = match &self.result {
+            Some(result) if result["status"] == "success" => self.run.done(None),
+            Some(result) => {
+                let words = result["error"]["message"].as_str().unwrap_or(self.run.noise.text());
+                self.failure(words, exit, now)
+            }
+            None if exit == Some(NO_CREDENTIALS) => self.failure(self.run.noise.text(), exit, now),
+            None => self.run.cut_short(self.run.session.is_some(), exit, now),
+        };
+        Reply { model: self.model, ..reply }
+    }
+}
+
+impl Events {
+    fn failure(&self, words: &str, exit: Option<i32>, now: Time) -> Reply {
+        let run = &self.run;
+        let status = match exit {
+            Some(NO_CREDENTIALS) => return run.ended(Class::Auth, words),
+            Some(OUT_OF_TURNS) => return run.ended(Class::Budget, words),
+            Some(code @ 144..) => Some(u64::from(code.unsigned_abs()) + 256),
+            Some(_) => None,
+            None => self.status,
+        };
+        let class = match (limit::stated(words, now, run.zone), status) {
+            (Some(Class::Limit { reset, .. }), _) => {
+                // `auto` and its kin route each request, so they name no one model.
+                let one_model =
+                    |model: &String| words.contains("on this model") && !model.starts_with("auto");
+                Class::Limit { reset, model: self.chosen_model.clone().filter(one_model) }
+            }
+            // Its passing 429 speaks of plan and billing too.
+            (_, Some(429)) => Class::Transient,
+            _ if words.contains("Requested entity was not found") => Class::UnknownModel,
+            (_, status) => return run.refused(status, words, now),
+        };
+        run.ended(class, words)
+    }
+}
