@@ -41,7 +41,7 @@ fn check(name: &str) {
     }
     let (repo, base, keep) = (case.repo(), case.id("main"), Keep::default());
     let config = fs::read(repo.common_dir().join("config")).unwrap();
-    let who = repo.preflight().unwrap();
+    let who = repo.preflight().unwrap().unsigned();
     let (work, check) = (case.slot("work"), case.slot("check"));
     let pristine = sh(work.path(), LIST);
     let edit = format!("IFS=\n{EDIT}");

@@ -33,7 +33,10 @@ fn edits_are_saved_and_undone_whatever_the_run_did_to_git() {
         ("git update-index --skip-worktree hello.txt; echo x >hello.txt", edited),
         ("git update-index --assume-unchanged hello.txt; echo x >hello.txt", edited),
         ("echo junk >$(git rev-parse --git-path index); echo x >hello.txt", edited),
-        ("touch $(git rev-parse --git-path index.lock); echo x >hello.txt", edited),
+        (
+            "touch $(git rev-parse --git-path index.lock --git-path HEAD.lock); echo x >hello.txt",
+            edited,
+        ),
         ("git rm -rq --cached .; echo x >hello.txt", edited),
         ("rm .git; echo x >hello.txt", edited),
         ("rm .git; git init -q; echo x >hello.txt", edited),
@@ -112,6 +115,37 @@ fn kept_paths_survive_a_reset_and_are_never_staged() {
     slot.reset(&base, &keep).unwrap();
     let left = ["gen [1].py", "made/", "new/", "src/target/.venv/", "target/"];
     assert_eq!(slot.untracked().unwrap(), left);
+}
+
+#[test]
+fn switching_gives_the_files_of_a_fresh_checkout() {
+    let case = Case::plain();
+    let (slot, base) = (case.slot("check"), case.id("main"));
+    for script in [
+        "rm -r docs hello.txt; echo file >docs; mkdir hello.txt; echo x >hello.txt/x",
+        "mv src lib; ln -s lib src; touch ':(glob)*'",
+        "rm -r src; chmod +x hello.txt",
+        "for n in $(seq 40); do echo $n >docs/$n; done",
+    ] {
+        let commit = case.commit(script);
+        for commit in [&commit, &base] {
+            slot.switch(commit).unwrap();
+            let list =
+                "find . -name .git -prune -o -print | sort; git status -s; git rev-parse HEAD";
+            let by_git = case.sh(&format!("git reset -q --hard {commit}; {list}"));
+            assert_eq!(sh(slot.path(), list), by_git, "{script}");
+        }
+    }
+}
+
+#[test]
+fn a_large_tree_is_saved_whole() {
+    let case = Case::plain();
+    let slot = case.slot("work");
+    let script = "mkdir many; seq -f many/%0200g 1200 | xargs touch";
+    sh(slot.path(), script);
+    let by_git = case.sh(&format!("{script}; git add -A; git write-tree"));
+    assert_eq!(slot.snapshot(NOTHING).unwrap().tree, by_git);
 }
 
 #[test]

@@ -4,10 +4,10 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::files::{Files, Keep};
+use super::files::Files;
 use super::program::{Git, assignment, fields, path_of};
 use super::refs::BRANCHES;
-use super::{Repo, disk, record};
+use super::{Keep, Repo, disk, record};
 use crate::error::{Context, Error, Result};
 use crate::system::process::{Captured, Input};
 

@@ -56,6 +56,11 @@ pub(super) fn git_locks(git_dir: &Path) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
+/// For a git folder in which no live git can be at work.
+pub(super) fn remove_locks(git_dir: &Path) -> Result<()> {
+    git_locks(git_dir)?.iter().try_for_each(|lock| remove(lock))
+}
+
 /// Makes those of `paths` that exist survive a power cut.
 pub(super) fn flush(paths: &[PathBuf]) -> Result<()> {
     // A Mac allows 256 open files by default, for all lanes together.

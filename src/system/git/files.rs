@@ -5,7 +5,6 @@
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -13,9 +12,8 @@ use super::checkouts::link_to;
 use super::program::{Git, assignment, fields, lossy, path_of};
 use super::submodules::Source;
 use super::trees::{ATTRIBUTES, Difference, FOLDER, SUBMODULE};
-use super::{Repo, disk};
-use crate::domain::settings::Globs;
-use crate::error::{Error, ErrorKind, Result};
+use super::{Keep, Repo, disk};
+use crate::error::{ErrorKind, Result};
 use crate::system::process::Input;
 
 /// Overrides of the user's config, for a whole checkout whose every edit is noticed and saved.
@@ -29,6 +27,9 @@ const SETTINGS: [&str; 8] = [
     "core.checkStat=default",
     "core.safecrlf=false",
 ];
+
+/// git compares each path that it is given with every entry of the index.
+const FEW_FILES: usize = 32;
 
 /// What a git command that a run left unfinished, or its own settings, leave in the git folder.
 const LEFTOVERS: [&str; 11] = [
@@ -44,48 +45,6 @@ const LEFTOVERS: [&str; 11] = [
     "rebase-merge",
     "sequencer",
 ];
-
-/// Untracked paths that a reset spares and a snapshot leaves out.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Keep {
-    /// In the style of gitignore. A folder that holds tracked files is source, whatever its name.
-    pub patterns: Vec<String>,
-    /// Literal, from the root, as [`super::Worktree::untracked`] gives them.
-    pub paths: Vec<String>,
-}
-
-impl Keep {
-    pub(super) fn globs(&self) -> Result<Globs> {
-        Globs::new(&self.patterns).map_err(|cause| Error::usage(format!("`cache` {cause}")))
-    }
-
-    /// Exclude rules for `git clean -x`, of which the last match wins.
-    fn rules(&self, tracked_folders: &[&Path]) -> Result<Vec<String>> {
-        let globs = self.globs()?;
-        let folders = tracked_folders.iter().map(|folder| folder.to_string_lossy());
-        let sources =
-            folders.filter(|it| globs.matches(it)).map(|it| format!("!{}/", literal(&it)));
-        let patterns = self.patterns.iter().map(|it| match it.strip_prefix("./") {
-            Some(rest) if rest.trim_end_matches('/').contains('/') => rest.to_owned(),
-            Some(rest) => format!("/{rest}"),
-            None => it.clone(),
-        });
-        Ok(patterns.chain(sources).chain(self.paths.iter().map(|path| literal(path))).collect())
-    }
-}
-
-/// A gitignore rule for just this path.
-fn literal(path: &str) -> String {
-    let mut rule = String::from("/");
-    for character in path.chars() {
-        match character {
-            '*' | '?' | '[' | '\\' | ' ' => rule.extend(['\\', character]),
-            char::REPLACEMENT_CHARACTER => rule.push('*'),
-            _ => rule.push(character),
-        }
-    }
-    rule
-}
 
 pub(super) struct Files {
     pub dir: PathBuf,
@@ -109,10 +68,6 @@ impl Files {
             settings: inherited.iter().map(|file| assignment("include.path", file)).collect(),
             lock: None,
         }
-    }
-
-    pub fn index(&self) -> PathBuf {
-        self.state.join("cq-index")
     }
 
     pub fn git(&self) -> Git<'_> {
@@ -155,7 +110,7 @@ impl Files {
         Ok(is_newer || disk::children(&self.dir)?.is_empty())
     }
 
-    /// Restores the folder and its `.git` file, and clears a dead git's lock. Keeps all else.
+    /// Restores the folder and its `.git` file, and clears a dead git's locks. Keeps all else.
     pub fn mend(&self) -> Result<()> {
         if self.was_deleted()? {
             self.forget_commit()?;
@@ -165,6 +120,7 @@ impl Files {
             fs::create_dir_all(&self.dir)?;
         }
         disk::remove(&self.index().with_added_extension("lock"))?;
+        disk::remove_locks(&self.git_dir)?;
         disk::ensure_file(&self.dir.join(".git"), &link_to(&self.git_dir))
     }
 
@@ -177,9 +133,10 @@ impl Files {
         if self.changes_to(repo, commit)?.is_none() {
             disk::remove(&self.index())?;
         }
+        let was_empty = self.commit()?.is_none() && disk::children(&self.dir)?.len() == 1;
         self.forget_commit()?;
         let (read, outline) = std::thread::scope(|scope| {
-            let read = scope.spawn(|| self.read_tree(&[commit]));
+            let read = scope.spawn(|| self.read_tree(commit));
             let outline = repo.select(tree, |it| {
                 [FOLDER, SUBMODULE].contains(&it.filemode()) || it.name_bytes() == ATTRIBUTES
             });
@@ -192,7 +149,10 @@ impl Files {
         let expected = expected.chain(keep.paths.iter().map(Path::new));
         if !self.mend_folders(&folders, expected.filter(|it| it.ends_with(path_of(ATTRIBUTES))))? {
             disk::remove(&self.index())?;
-            self.read_tree(&[commit])?;
+            self.read_tree(commit)?;
+        }
+        if was_empty && let Err(error) = self.backdate(repo) {
+            tracing::debug!(%error, "git will hash the new checkout again");
         }
         let rules = keep.rules(&folders)?;
         self.persisting(|| {
@@ -239,23 +199,32 @@ impl Files {
 
     pub fn switch(&self, repo: &Repo, commit: &str) -> Result<()> {
         self.mend()?;
-        let (from, changes) = (self.commit()?, self.changes_to(repo, commit)?);
         let is_submodule =
             |it: &Difference| [it.old, it.new].iter().flatten().any(|side| side.mode == SUBMODULE);
-        match from.zip(changes) {
-            Some((from, changes)) if !changes.iter().any(is_submodule) => {
-                self.forget_commit()?;
-                if !changes.is_empty() {
-                    // Given both trees, git looks only at the files that differ between them.
-                    self.read_tree(&[&from, commit])?;
-                }
-                self.arrive(repo, commit)
-            }
-            _ => {
-                let paths = if self.commit()?.is_some() { self.untracked(repo)? } else { vec![] };
-                self.reset(repo, commit, &Keep { patterns: Vec::new(), paths })
-            }
+        let changes = self.changes_to(repo, commit)?;
+        let Some(changes) = changes.filter(|changes| !changes.iter().any(is_submodule)) else {
+            let paths = if self.commit()?.is_some() { self.untracked(repo)? } else { Vec::new() };
+            return self.reset(repo, commit, &Keep { patterns: Vec::new(), paths });
+        };
+        self.forget_commit()?;
+        if changes.len() > FEW_FILES || self.restore(commit, &changes).is_err() {
+            self.read_tree(commit)?;
         }
+        self.arrive(repo, commit)
+    }
+
+    /// Unlike `read-tree`, this looks at no other file or tree.
+    fn restore(&self, commit: &str, changes: &[Difference]) -> Result<()> {
+        if changes.is_empty() {
+            return Ok(());
+        }
+        self.git()
+            .env("GIT_LITERAL_PATHSPECS", "1")
+            .config(["core.preloadIndex=false"])
+            .args(["restore", "--staged", "--worktree", "--source", commit, "--"])
+            .args(changes.iter().map(|change| path_of(&change.path)))
+            .run()
+            .map(drop)
     }
 
     /// `None` if every file must be written again: what is there is unknown, or was converted
@@ -267,18 +236,18 @@ impl Files {
         Ok(changes.filter(|changes| !changes.iter().any(|it| it.path.ends_with(ATTRIBUTES))))
     }
 
-    fn read_tree(&self, trees: &[&str]) -> Result<()> {
-        let read = |trees| self.git().args(["read-tree", "--reset", "-u"]).args(trees).run();
+    fn read_tree(&self, commit: &str) -> Result<()> {
+        let read = || self.git().args(["read-tree", "--reset", "-u", commit]).run().map(drop);
         // git only warns of a file that it cannot delete; the clean that follows deals with it.
-        match read(trees) {
+        match read() {
             Err(error) if error.kind != ErrorKind::DiskFull => {
                 tracing::warn!(%error, "checking out again with a new index");
                 disk::unprotect_all(&self.dir)?;
                 disk::remove(&self.index())?;
                 disk::remove(&self.index().with_added_extension("lock"))?;
-                read(&trees[trees.len() - 1..]).map(drop)
+                read()
             }
-            read => read.map(drop),
+            read => read,
         }
     }
 
@@ -295,29 +264,6 @@ impl Files {
         self.show_index()?;
         repo.detach_at(repo.id(commit)?)?;
         Ok(std::os::unix::fs::symlink(commit, self.note())?)
-    }
-
-    /// Gives a run's own git commands a copy of cq's index, with the time that git judges it by.
-    pub fn show_index(&self) -> Result<()> {
-        if self.is_index_shown() {
-            return Ok(());
-        }
-        let (copy, shown) = (self.git_dir.join("index.lock"), self.git_dir.join("index"));
-        disk::remove(&copy)?;
-        let (mut own, mut file) = (File::open(self.index())?, File::create_new(&copy)?);
-        std::io::copy(&mut own, &mut file)?;
-        file.set_modified(own.metadata()?.modified()?)?;
-        // Renaming over a file would make ext4 write the new one out at once.
-        disk::remove(&shown)?;
-        Ok(fs::rename(copy, shown)?)
-    }
-
-    /// False once either cq or a run has written its index.
-    pub fn is_index_shown(&self) -> bool {
-        let stamp = |index: PathBuf| {
-            fs::metadata(index).ok().map(|it| (it.len(), it.mtime(), it.mtime_nsec()))
-        };
-        stamp(self.index()).is_some_and(|own| stamp(self.git_dir.join("index")) == Some(own))
     }
 
     pub fn untracked(&self, repo: &Repo) -> Result<Vec<String>> {

@@ -8,6 +8,8 @@ mod diff;
 mod disk;
 mod files;
 mod graft;
+mod index;
+mod keep;
 mod merge;
 mod preflight;
 mod program;
@@ -22,7 +24,7 @@ mod worktree;
 
 pub use checkouts::is_dirty;
 pub use commit::Commit;
-pub use files::Keep;
+pub use keep::Keep;
 pub use merge::Merge;
 pub use preflight::Identity;
 pub use remote::{Base, Basis, Remote};

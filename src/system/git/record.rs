@@ -50,7 +50,7 @@ pub(super) fn is_whole(git_dir: &Path, dir: &Path) -> bool {
 /// missing or broken. Touches nothing in `dir`.
 pub(super) fn open(repo: &Repo, dir: &Path, scratch: &Path) -> Result<Repo> {
     let git_dir = git_dir(repo, dir);
-    disk::git_locks(&git_dir)?.iter().try_for_each(|lock| disk::remove(lock))?;
+    disk::remove_locks(&git_dir)?;
     let sound = Repo::open_git_dir(&git_dir).ok().filter(|record| {
         is_whole(&git_dir, dir)
             && record.common_dir() == repo.common_dir()

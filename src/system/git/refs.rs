@@ -148,7 +148,7 @@ impl Repo {
         loop {
             match update() {
                 Err(error) if error.code() == ErrorCode::Locked && started.elapsed() < PATIENCE => {
-                    if is_ours(full) {
+                    if full.starts_with("refs/") {
                         disk::outwait(&self.common_dir().join(format!("{full}.lock")))?;
                     }
                     std::thread::sleep(Duration::from_millis(5));

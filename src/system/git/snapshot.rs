@@ -1,22 +1,14 @@
 //! Turning what a run left in a folder into a tree. It does the work of `git add -A` with plumbing
 //! commands, which can leave out untracked paths alone and never run git in a nested repository.
 
-use std::collections::BTreeSet;
-use std::path::Path;
-
-use git2::{Index, Oid};
-
-use super::files::{Files, Keep};
+use super::files::Files;
+use super::keep::{Keep, Spared};
 use super::program::{fields, lossy, path_of};
-use super::trees::FOLDER;
 use super::{Repo, disk};
-use crate::domain::settings::Globs;
 use crate::domain::text;
 use crate::error::{Error, ErrorKind, Result};
 use crate::system::process::Captured;
 
-/// Keeps a command line well under the system's limit.
-const ARGUMENT_BYTES: usize = 200_000;
 const MAX_NESTING: usize = 16;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -153,66 +145,5 @@ impl Files {
             }
         }
         Ok(forced)
-    }
-
-    /// Returns git's words about each path that it passed over, such as `.GIT/x`.
-    pub fn update_index(&self, flags: &[&str], paths: &[Vec<u8>]) -> Result<Vec<String>> {
-        let longest = paths.iter().map(|path| path.len() + 9).max().unwrap_or(1);
-        let mut refusals = Vec::new();
-        for batch in paths.chunks((ARGUMENT_BYTES / longest).max(1)) {
-            let git = self.git().args(["update-index"]).args(flags).args(["--"]);
-            let said = git.args(batch.iter().map(|path| path_of(path))).run()?.stderr;
-            // git exits with 0 after this line, which it never translates.
-            let ignored = said.lines().filter(|line| line.starts_with("Ignoring path"));
-            refusals.extend(ignored.map(|line| text::one_line(line, 200)));
-        }
-        Ok(refusals)
-    }
-
-    /// libgit2 saves a process, but rejects some names and the absent blobs of a partial clone.
-    fn write_tree(&self, repo: &Repo) -> Result<String> {
-        let index = Index::open_ext(&self.index(), repo.raw.object_format());
-        match index.and_then(|mut index| index.write_tree_to(&repo.raw)) {
-            Ok(tree) => Ok(tree.to_string()),
-            Err(_) => Ok(self.git().args(["write-tree"]).run()?.text()),
-        }
-    }
-}
-
-/// Decides which untracked paths stay out of the tree.
-struct Spared<'a> {
-    repo: &'a Repo,
-    tree: Oid,
-    globs: Globs,
-    paths: BTreeSet<&'a Path>,
-}
-
-impl<'a> Spared<'a> {
-    fn new(repo: &'a Repo, tree: Oid, keep: &'a Keep) -> Result<Self> {
-        Ok(Self {
-            repo,
-            tree,
-            globs: keep.globs()?,
-            paths: keep.paths.iter().map(Path::new).collect(),
-        })
-    }
-
-    fn covers(&self, path: &[u8]) -> Result<bool> {
-        let path = lossy(path);
-        let path = path.trim_end_matches('/');
-        if Path::new(path).ancestors().any(|part| self.paths.contains(part)) {
-            return Ok(true);
-        }
-        if !self.globs.matches(path) {
-            return Ok(false);
-        }
-        // A new file in a tracked `src/target/` is source, but `src/target/.venv` is not.
-        for (at, _) in path.rmatch_indices('/') {
-            let (folder, rest) = (&path[..at], &path[at + 1..]);
-            if self.repo.entry(self.tree, folder.as_bytes())?.is_some_and(|it| it.mode == FOLDER) {
-                return Ok(!self.globs.matches(folder) || self.globs.matches(rest));
-            }
-        }
-        Ok(true)
     }
 }

@@ -8,11 +8,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::files::{Files, Keep};
+use super::files::Files;
 use super::program::{assignment, fields, lossy, path_of};
 use super::remote::online;
 use super::trees::SUBMODULE;
-use super::{Repo, Snapshot, disk};
+use super::{Keep, Repo, Snapshot, disk};
 use crate::domain::text;
 use crate::error::{Context, Error, Result};
 
@@ -227,7 +227,6 @@ impl Submodule {
         if users.is_none() && url.is_none() {
             return Err(no_source());
         }
-        disk::git_locks(git_dir)?.iter().try_for_each(|lock| disk::remove(lock))?;
         self.files.mend()?;
         if Repo::open_git_dir(git_dir).is_err() {
             disk::remove(git_dir)?;

@@ -5,10 +5,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::files::{Files, Keep};
+use super::files::Files;
 use super::program::{fields, lossy};
 use super::refs::BRANCHES;
-use super::{Repo, Snapshot, disk, record};
+use super::{Keep, Repo, Snapshot, disk, record};
 use crate::error::{Context, Error, Result};
 
 pub struct Worktree {

@@ -1,0 +1,95 @@
+//! cq's own index of a folder, and the copy of it that a run's git commands see.
+
+use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use git2::{Index, IndexTime};
+
+use super::files::Files;
+use super::program::path_of;
+use super::trees::Entry;
+use super::{Repo, disk};
+use crate::domain::text;
+use crate::error::Result;
+
+/// Keeps a command line well under the system's limit.
+const ARGUMENT_BYTES: usize = 200_000;
+/// The index of about 500 files, past which starting git is quicker than libgit2.
+const SMALL_INDEX: u64 = 50_000;
+
+impl Files {
+    pub fn index(&self) -> PathBuf {
+        self.state.join("cq-index")
+    }
+
+    /// Gives a run's own git commands a copy of cq's index, with the time that git judges it by.
+    pub fn show_index(&self) -> Result<()> {
+        if self.is_index_shown() {
+            return Ok(());
+        }
+        let (copy, shown) = (self.git_dir.join("index.lock"), self.git_dir.join("index"));
+        disk::remove(&copy)?;
+        let (mut own, mut file) = (File::open(self.index())?, File::create_new(&copy)?);
+        std::io::copy(&mut own, &mut file)?;
+        file.set_modified(own.metadata()?.modified()?)?;
+        // Renaming over a file would make ext4 write the new one out at once.
+        disk::remove(&shown)?;
+        Ok(fs::rename(copy, shown)?)
+    }
+
+    /// False once either cq or a run has written its index.
+    pub fn is_index_shown(&self) -> bool {
+        let stamp = |index: PathBuf| {
+            fs::metadata(index).ok().map(|it| (it.len(), it.mtime(), it.mtime_nsec()))
+        };
+        stamp(self.index()).is_some_and(|own| stamp(self.git_dir.join("index")) == Some(own))
+    }
+
+    /// Makes the files of a first checkout two seconds older. Otherwise every git command would
+    /// hash them all again until the second in which they were written had passed. Only for a
+    /// folder that was empty, where no build output can be newer than its source.
+    pub fn backdate(&self, repo: &Repo) -> Result<()> {
+        let then = SystemTime::now() - Duration::from_secs(2);
+        let mut index = Index::open_ext(&self.index(), repo.raw.object_format())?;
+        let entries: Vec<_> = index.iter().collect();
+        for mut entry in entries {
+            if (Entry { mode: entry.mode.cast_signed(), id: entry.id }).is_file() {
+                let file = File::open(self.dir.join(path_of(&entry.path)))?;
+                file.set_modified(then)?;
+                let now = file.metadata()?;
+                // The index holds the low 32 bits of each.
+                entry.mtime = IndexTime::new(now.mtime() as i32, now.mtime_nsec() as u32);
+                entry.ctime = IndexTime::new(now.ctime() as i32, now.ctime_nsec() as u32);
+                index.add(&entry)?;
+            }
+        }
+        Ok(index.write()?)
+    }
+
+    /// Returns git's words about each path that it passed over, such as `.GIT/x`.
+    pub fn update_index(&self, flags: &[&str], paths: &[Vec<u8>]) -> Result<Vec<String>> {
+        let longest = paths.iter().map(|path| path.len() + 9).max().unwrap_or(1);
+        let mut refusals = Vec::new();
+        for batch in paths.chunks((ARGUMENT_BYTES / longest).max(1)) {
+            let git = self.git().args(["update-index"]).args(flags).args(["--"]);
+            let said = git.args(batch.iter().map(|path| path_of(path))).run()?.stderr;
+            // git exits with 0 after this line, which it does not translate.
+            let ignored = said.lines().filter(|line| line.starts_with("Ignoring path"));
+            refusals.extend(ignored.map(|line| text::one_line(line, 200)));
+        }
+        Ok(refusals)
+    }
+
+    /// libgit2 saves a process, but rejects some names and the absent blobs of a partial clone.
+    pub fn write_tree(&self, repo: &Repo) -> Result<String> {
+        if fs::metadata(self.index())?.len() < SMALL_INDEX
+            && let Ok(mut index) = Index::open_ext(&self.index(), repo.raw.object_format())
+            && let Ok(tree) = index.write_tree_to(&repo.raw)
+        {
+            return Ok(tree.to_string());
+        }
+        Ok(self.git().args(["write-tree"]).run()?.text())
+    }
+}
