@@ -3,14 +3,24 @@
 pub mod change;
 pub mod channel;
 pub mod checks;
+pub mod config;
 pub mod cron;
 pub mod detect;
+pub mod event;
+pub mod hand_over;
+pub mod history;
+pub mod judge;
+pub mod night;
 pub mod outcome;
 pub mod power;
+pub mod prompt;
 pub mod provider;
+pub mod schedule;
 pub mod secrets;
 pub mod settings;
+pub mod task;
 pub mod text;
+pub mod view;
 pub mod when;
 
 pub type Time = chrono::DateTime<chrono::Utc>;

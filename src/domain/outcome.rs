@@ -32,6 +32,12 @@ words! {
         Timeout = "timeout",
         Budget = "budget",
         Agent = "agent",
+        /// A script exited with an error.
+        Script = "script",
+        /// cq itself could not go on, as when the worktree is deleted under it.
+        Error = "error",
+        /// Some of the agent's edits could not be committed.
+        Incomplete = "incomplete",
     }
 }
 

@@ -81,7 +81,7 @@ pub fn code(text: &str) -> String {
 
 /// One line of Markdown that shows `text` literally, apart from its code spans.
 pub fn markdown(text: &str) -> String {
-    let line = one_line(text, 600);
+    let line = one_line(text, 2000);
     // With only single, paired backticks and no escapes, every reader agrees on the spans.
     let has_spans =
         line.matches('`').count().is_multiple_of(2) && !line.contains("``") && !line.contains('\\');
@@ -109,6 +109,26 @@ pub fn markdown(text: &str) -> String {
         out.push(c);
     }
     out
+}
+
+/// An agent's words as a Markdown quotation of at most `max_lines`, keeping only its bullets.
+pub fn quoted(text: &str, max_lines: usize) -> String {
+    let line = |line: &str| match line.trim_start().split_once(' ') {
+        Some(("-" | "*", item)) => format!("> - {}", markdown(item)),
+        _ => format!("> {}", markdown(line)).trim_end().to_owned(),
+    };
+    let mut lines: Vec<String> = text.trim().lines().take(max_lines).map(line).collect();
+    lines.extend(text.trim().lines().nth(max_lines).map(|_| "> …".into()));
+    lines.join("\n")
+}
+
+/// Dollars, or `unknown`: a cost is never invented.
+pub fn cost(usd: Option<f64>) -> String {
+    match usd {
+        Some(usd) if usd > 0.0 && usd < 0.1 => format!("${usd:.3}"),
+        Some(usd) => format!("${usd:.2}"),
+        None => "unknown".into(),
+    }
 }
 
 /// A duration as people say it: `45s`, `3m 05s`, `2h 10m`, `3d 4h`.

@@ -218,6 +218,24 @@ impl Value {
     }
 }
 
+/// `null` is the empty value, which unsets a key.
+impl From<&Json> for Value {
+    fn from(json: &Json) -> Self {
+        let entry = |(key, value): (&String, &Json)| Entry {
+            key: key.clone(),
+            line: None,
+            value: value.into(),
+        };
+        match json {
+            Json::Null => Self::Text(String::new()),
+            Json::String(text) => Self::Text(text.clone()),
+            Json::Bool(_) | Json::Number(_) => Self::Text(json.to_string()),
+            Json::Array(items) => Self::List(items.iter().map(Self::from).collect()),
+            Json::Object(table) => Self::Map(table.iter().map(entry).collect()),
+        }
+    }
+}
+
 impl Setting for String {
     fn read(value: &Value) -> Result<Self, String> {
         value.text().map(|text| text.trim().to_owned())

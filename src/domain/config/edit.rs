@@ -1,0 +1,91 @@
+//! Changes to the config's text that keep the user's comments and layout.
+
+use toml_edit::{DocumentMut, Item, TableLike};
+
+use crate::domain::settings::{Problem, Value};
+
+/// The config's text while it is being changed. Check the result with `Config::parse`.
+pub struct Draft(DocumentMut);
+
+impl Draft {
+    pub fn new(text: &str) -> Result<Self, Problem> {
+        let document =
+            text.parse().map_err(|error: toml_edit::TomlError| error.message().to_owned())?;
+        Ok(Self(document))
+    }
+
+    /// Sets the key at `path`, such as `["projects", "shop", "verify"]`, making tables as needed.
+    pub fn set(&mut self, path: &[&str], value: &Value) -> Result<(), Problem> {
+        let (key, tables) = path.split_last().ok_or_else(|| "no key was given".to_owned())?;
+        let table = self.table(tables)?;
+        let key = spelling(table, key);
+        match (table.get_mut(&key), value) {
+            (Some(old), Value::Map(entries)) if old.is_table_like() => {
+                for entry in entries {
+                    self.set(&[path, &[&entry.key]].concat(), &entry.value)?;
+                }
+            }
+            (Some(Item::Value(old)), value) => {
+                let comments = old.decor().clone();
+                *old = to_toml(&key, value);
+                *old.decor_mut() = comments;
+            }
+            (_, value) => drop(table.insert(&key, Item::Value(to_toml(&key, value)))),
+        }
+        Ok(())
+    }
+
+    /// Removes a key or a whole table, and says whether it was there.
+    pub fn remove(&mut self, path: &[&str]) -> Result<bool, Problem> {
+        let Some((key, tables)) = path.split_last() else { return Ok(false) };
+        let table = self.table(tables)?;
+        Ok(table.remove(&spelling(table, key)).is_some())
+    }
+
+    pub fn document(&mut self) -> &mut DocumentMut {
+        &mut self.0
+    }
+
+    pub fn text(&self) -> String {
+        self.0.to_string()
+    }
+
+    fn table(&mut self, path: &[&str]) -> Result<&mut dyn TableLike, Problem> {
+        let mut table: &mut dyn TableLike = self.0.as_table_mut();
+        for name in path {
+            let mut new = toml_edit::Table::new();
+            new.set_implicit(true);
+            let name = spelling(table, name);
+            let item = table.entry(&name).or_insert(Item::Table(new));
+            table = item.as_table_like_mut().ok_or_else(|| format!("`{name}` is not a table"))?;
+        }
+        Ok(table)
+    }
+}
+
+/// The key as the file already spells it.
+fn spelling(table: &dyn TableLike, key: &str) -> String {
+    let mut known = table.iter().map(|(known, _)| known);
+    let other_case =
+        known.find(|known| !table.contains_key(key) && known.eq_ignore_ascii_case(key));
+    other_case.unwrap_or(key).to_owned()
+}
+
+fn to_toml(key: &str, value: &Value) -> toml_edit::Value {
+    match value {
+        Value::Text(text) => {
+            // Bare only where it reads back the same, and never for a command such as `true`.
+            let is_same = |bare: &toml_edit::Value| match bare {
+                toml_edit::Value::Boolean(_) => !["setup", "verify"].contains(&key),
+                toml_edit::Value::Integer(number) => number.value().to_string() == *text,
+                toml_edit::Value::Float(number) => number.value().to_string() == *text,
+                _ => false,
+            };
+            text.parse().ok().filter(is_same).unwrap_or_else(|| text.into())
+        }
+        Value::List(items) => items.iter().map(|item| item.text().unwrap_or_default()).collect(),
+        Value::Map(entries) => {
+            entries.iter().map(|entry| (&entry.key, to_toml(&entry.key, &entry.value))).collect()
+        }
+    }
+}

@@ -1,0 +1,252 @@
+//! What a task's journal records. These types are a stored format: add to them, never rename.
+
+use serde::{Deserialize, Serialize};
+
+use super::change::Diffstat;
+use super::outcome::{Finding, Flag, Outcome, Proof};
+use super::provider::{Billing, Usage};
+use super::settings::words;
+use super::task::{State, TaskId, TaskKind};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "kebab-case")]
+pub enum Event {
+    /// Made by another task, or by a recurring one firing.
+    Queued(Origin),
+    /// A lane took the task. This begins an attempt unless one is still open.
+    Started(Start),
+    Step {
+        step: Step,
+    },
+    /// Where the task's own commits begin.
+    Branched(Change),
+    /// A round opens, and stays open until the agent has answered.
+    Asked(Round),
+    Prompted,
+    Session {
+        provider: String,
+        id: String,
+    },
+    /// The agent no longer knows the session.
+    SessionLost,
+    /// The agent went silent and was ended.
+    Stalled,
+    Spent(Spend),
+    /// `own` is false when the branch's tip is somebody else's commit, and `whole` when some of
+    /// the agent's edits could not be committed.
+    Committed {
+        commit: String,
+        own: bool,
+        whole: bool,
+        diffstat: Diffstat,
+    },
+    Answered {
+        summary: String,
+        status: Status,
+    },
+    Verified {
+        tree: String,
+        passed: bool,
+    },
+    /// Something that the reader of the report should know.
+    Noted {
+        text: String,
+    },
+    /// The cq that ran the task died; written by the next one.
+    Crashed,
+    /// Back in `todo/` with its attempt still open.
+    Requeued(Requeue),
+    Ended(Verdict),
+    Retried(Retry),
+    /// `commit` is where the base then stood, if cq knows.
+    Landed {
+        how: String,
+        commit: Option<String>,
+    },
+    Pushed {
+        commit: String,
+    },
+    PullRequest(PullRequest),
+    /// Trouble on the pull request at this head commit has been handed to the agent.
+    FollowedUp {
+        head: String,
+    },
+    /// Written by a later version of cq.
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    pub parent: TaskId,
+    /// How many tasks stand between this one and a person.
+    pub depth: usize,
+    /// Set on a recurring task's copy.
+    pub firing: Option<Firing>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Firing {
+    pub previous: Option<Input>,
+}
+
+/// How another task ended, given to this one as data.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Input {
+    pub name: String,
+    pub provider: Option<String>,
+    /// `None` if the task was deleted.
+    pub outcome: Option<Outcome>,
+    pub result: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Start {
+    pub title: String,
+    pub kind: TaskKind,
+    pub project: Option<String>,
+    pub provider: Option<String>,
+    pub model: Option<String>,
+    /// Which of the project's lanes, and so which slots, counted from 1.
+    pub lane: usize,
+    /// A digest of the task's text.
+    pub text: String,
+}
+
+words! {
+    pub enum Step {
+        Prepare = "prepare",
+        Baseline = "baseline",
+        Setup = "setup",
+        Agent = "agent",
+        Fix = "fix",
+        Verify = "verify",
+        Replay = "replay",
+        Judge = "judge",
+        Strategist = "strategist",
+        Proof = "proof",
+        Script = "script",
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Change {
+    /// The repository's folder.
+    pub repository: String,
+    pub branch: String,
+    /// The base as the report names it, such as `origin/main`.
+    pub base: String,
+    /// The task's change is the difference from this commit to the branch's tip.
+    pub start: String,
+    /// Every unlanded task that `start` includes, parents first.
+    pub parents: Vec<TaskId>,
+    /// Files left with conflict markers when the work was brought onto `start`.
+    #[serde(default)]
+    pub conflicts: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Round {
+    pub purpose: Purpose,
+    /// What is asked besides the task itself.
+    pub request: String,
+}
+
+words! {
+    pub enum Purpose {
+        Build = "build",
+        /// The only kind that counts against `max_fixes`.
+        Fix = "fix",
+        /// The hand-over had no status line.
+        Finish = "finish",
+        /// Tests were removed or skipped.
+        Restore = "restore",
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Spend {
+    /// `agent`, `fix`, `judge` or `strategist`.
+    pub step: Step,
+    pub provider: String,
+    pub model: Option<String>,
+    pub usage: Usage,
+    pub billing: Option<Billing>,
+}
+
+/// The last line of a hand-over.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Status {
+    Done,
+    Blocked(String),
+    Missing,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Requeue {
+    pub why: String,
+    /// The judge's provider and model, when it is their gate that the task waits for.
+    pub awaits: Option<Route>,
+}
+
+/// Who answers a call.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Route {
+    pub provider: String,
+    pub model: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Verdict {
+    pub outcome: Outcome,
+    #[serde(default)]
+    pub flags: Vec<Flag>,
+    pub proof: Option<Proof>,
+    /// Why it is not a pass, in one sentence.
+    pub reason: Option<String>,
+    /// What cq saw, as phrases such as `base green`.
+    #[serde(default)]
+    pub evidence: Vec<String>,
+    #[serde(default)]
+    pub findings: Vec<Finding>,
+    /// The telling part of the output that failed.
+    pub output: Option<String>,
+}
+
+impl Verdict {
+    pub fn new(outcome: Outcome) -> Self {
+        let (flags, evidence, findings) = Default::default();
+        Self { outcome, flags, proof: None, reason: None, evidence, findings, output: None }
+    }
+
+    pub fn because(outcome: Outcome, reason: impl Into<String>) -> Self {
+        Self { reason: Some(reason.into()), ..Self::new(outcome) }
+    }
+
+    pub fn fail(flag: Flag, reason: impl Into<String>) -> Self {
+        Self { flags: vec![flag], ..Self::because(Outcome::Fail, reason) }
+    }
+
+    pub fn folder(&self) -> State {
+        match self.outcome {
+            Outcome::Pass | Outcome::Review => State::Done,
+            Outcome::Blocked | Outcome::Fail | Outcome::Canceled | Outcome::Discarded => {
+                State::Failed
+            }
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Retry {
+    pub note: Option<String>,
+    /// Start over: no branch and no conversation.
+    pub fresh: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PullRequest {
+    pub number: u64,
+    pub url: String,
+}
