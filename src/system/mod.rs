@@ -4,3 +4,5 @@ pub mod git;
 pub mod host;
 pub mod notify;
 pub mod process;
+pub mod store;
+pub mod trace;

@@ -33,6 +33,23 @@ impl Repo {
         Self::find(dir, Flags::empty())
     }
 
+    /// Makes `dir` a repository whose `main` holds its files, for the demo.
+    pub fn create(dir: &Path, name: &str, email: &str) -> Result<()> {
+        let raw =
+            Repository::init_opts(dir, git2::RepositoryInitOptions::new().initial_head("main")?)?;
+        for (key, value) in
+            [("user.name", name), ("user.email", email), ("commit.gpgSign", "false")]
+        {
+            raw.config()?.set_str(key, value)?;
+        }
+        let mut index = raw.index()?;
+        index.add_all(["*"], git2::IndexAddOption::FORCE, None)?;
+        index.write()?;
+        let (who, tree) = (raw.signature()?, raw.find_tree(index.write_tree()?)?);
+        raw.commit(Some("HEAD"), &who, &who, "Open the shop", &tree, &[])?;
+        Ok(())
+    }
+
     /// Opens a git folder without looking at its work tree, which a run may have rewritten.
     pub(super) fn open_git_dir(git_dir: &Path) -> Result<Self> {
         Self::find(git_dir, Flags::NO_SEARCH | Flags::NO_DOTGIT | Flags::BARE)?
