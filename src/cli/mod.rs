@@ -1,7 +1,142 @@
-//! The command line: the only layer that prints.
+//! The command line: the only layer that prints. Results go to stdout, all else to stderr.
 
+mod add;
+mod config;
+mod demo;
+mod edit;
+mod editor;
+mod init;
+mod list;
+mod live;
+mod logs;
+mod night;
+mod output;
+mod report;
+mod status;
+
+use std::path::PathBuf;
 use std::process::ExitCode;
 
+use clap::{Parser, Subcommand};
+
+use crate::domain::config::Config;
+use crate::error::{ErrorKind, Result};
+use crate::system::store::Home;
+
+/// Queue tasks for coding agents by day, and find verified branches in the morning.
+#[derive(Parser)]
+#[command(
+    name = "cq",
+    version,
+    max_term_width = 100,
+    after_help = "\
+Start here:
+  cq demo                         watch a scripted night, in a few seconds
+  cq add \"Add GET /health\"        in your repository
+  cq night                        work through the queue
+  cq report                       in the morning"
+)]
+pub struct Cli {
+    /// cq's home, which holds its config, queue and logs [default: ~/.cq]
+    #[arg(long, global = true, value_name = "DIR", help_heading = "Global options")]
+    home: Option<PathBuf>,
+    /// Print the result as JSON
+    #[arg(long, global = true, help_heading = "Global options")]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Add(add::Add),
+    #[command(alias = "ls")]
+    List(list::List),
+    Show(list::Show),
+    Edit(edit::Edit),
+    Move(edit::Move),
+    Rm(edit::Rm),
+    Approve(edit::Approve),
+
+    Night(night::Night),
+    Run(night::Run),
+    Status(status::Status),
+    Logs(logs::Logs),
+    Cancel(night::Cancel),
+    Pause(night::Pause),
+    Resume(night::Resume),
+    Demo(demo::Demo),
+
+    Report(report::Report),
+    Open(report::Open),
+
+    Init(init::Init),
+    Config(config::ConfigCommand),
+}
+
+/// The global options.
+pub struct Context {
+    home: Option<PathBuf>,
+    json: bool,
+}
+
+impl Context {
+    fn home(&self) -> Result<Home> {
+        Home::open(self.home.as_deref())
+    }
+
+    fn open(&self) -> Result<(Home, Config)> {
+        let home = self.home()?;
+        let config = home.config()?;
+        Ok((home, config))
+    }
+
+    /// Prints `value` as JSON if that was asked for, and otherwise what `text` makes of it.
+    fn print<T: serde::Serialize>(
+        &self,
+        value: &T,
+        text: impl FnOnce(&T) -> String,
+    ) -> Result<ExitCode> {
+        output::result(&if self.json { serde_json::to_string_pretty(value)? } else { text(value) });
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
 pub fn main() -> ExitCode {
-    ExitCode::SUCCESS
+    let Cli { home, json, command } = Cli::parse();
+    let home = home
+        .or_else(|| std::env::var_os("CQ_HOME").filter(|home| !home.is_empty()).map(PathBuf::from));
+    run(command, &Context { home, json }).unwrap_or_else(|error| {
+        output::error(&error);
+        ExitCode::from(match error.kind {
+            ErrorKind::Usage | ErrorKind::NotFound => 2,
+            ErrorKind::DiskFull => 3,
+            ErrorKind::Busy => 4,
+            ErrorKind::Failed => 1,
+        })
+    })
+}
+
+fn run(command: Command, cx: &Context) -> Result<ExitCode> {
+    match command {
+        Command::Add(command) => command.run(cx),
+        Command::List(command) => command.run(cx),
+        Command::Show(command) => command.run(cx),
+        Command::Edit(command) => command.run(cx),
+        Command::Move(command) => command.run(cx),
+        Command::Rm(command) => command.run(cx),
+        Command::Approve(command) => command.run(cx),
+        Command::Night(command) => command.run(cx),
+        Command::Run(command) => command.run(cx),
+        Command::Status(command) => command.run(cx),
+        Command::Logs(command) => command.run(cx),
+        Command::Cancel(command) => command.run(cx),
+        Command::Pause(command) => command.run(cx),
+        Command::Resume(command) => command.run(cx),
+        Command::Demo(command) => command.run(cx),
+        Command::Report(command) => command.run(cx),
+        Command::Open(command) => command.run(cx),
+        Command::Init(command) => command.run(cx),
+        Command::Config(command) => command.run(cx),
+    }
 }

@@ -5,7 +5,9 @@ mod host;
 mod process;
 mod process_sandbox;
 
+mod attempt;
 mod git;
 mod git_odd;
 mod git_slots;
 mod recordings;
+mod world;

@@ -1,0 +1,157 @@
+//! Whether the base is fit to build on, found before anything is spent and paid for once.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Finish, Run, unless_stopped};
+use crate::domain::event::Step;
+use crate::domain::schedule::Reason;
+use crate::domain::settings::{Settings, Shell};
+use crate::domain::task::TaskId;
+use crate::domain::{checks, text};
+use crate::error::{Error, Result};
+use crate::flows::projects;
+use crate::flows::site::{Ran, Surroundings};
+use crate::flows::slot::Slot;
+use crate::system::git::{Base, Identity, Repo};
+use crate::system::store::files;
+
+/// What one project's lanes find out once in a night. A lane waits here while another finds it.
+#[derive(Default)]
+pub struct Ground {
+    identity: OnceLock<Result<Identity>>,
+    fetched: Mutex<BTreeSet<String>>,
+    red: Mutex<BTreeMap<String, Red>>,
+}
+
+#[derive(Clone)]
+pub enum Baseline {
+    Green(Green),
+    Red(Red),
+}
+
+/// Remembered across nights, by tree and commands.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Green {
+    pub tests_passed: Option<u64>,
+}
+
+#[derive(Clone)]
+pub struct Red {
+    /// The one task that is let try on this base, since it may be the repair.
+    pub first: TaskId,
+    pub how: String,
+    pub output: String,
+}
+
+impl Run<'_> {
+    pub(super) fn identity(&self, repo: &Repo) -> Result<Identity> {
+        self.job.ground.identity.get_or_init(|| repo.preflight()).clone()
+    }
+
+    pub(super) fn base(&mut self, repo: &Repo) -> Result<Base> {
+        let settings = &self.resolved.settings;
+        let name = projects::base_name(repo, settings)?;
+        let mut fetched = self.job.ground.fetched.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(Err(error)) = fetched.insert(name.clone()).then(|| repo.fetch(&name)) {
+            self.note(format!(
+                "{name} could not be fetched, so the work is on what was here: {error}"
+            ))?;
+        }
+        projects::base(repo, settings)
+    }
+
+    pub(super) fn baseline(
+        &mut self,
+        check: &mut Slot,
+        verify: &Shell,
+        start: &str,
+    ) -> Result<Baseline, Finish> {
+        let file = self.green_file(&check.repo, start)?;
+        let known = || Ok::<_, Error>(files::read_state(&file)?.map(Baseline::Green));
+        if let Some(green) = known()? {
+            return Ok(green);
+        }
+        let log = self.begin(Step::Baseline)?;
+        let mut red = self.job.ground.red.lock().unwrap_or_else(PoisonError::into_inner);
+        let key = file.to_string_lossy().into_owned();
+        if let Some(found) = known()?.or_else(|| red.get(&key).cloned().map(Baseline::Red)) {
+            return Ok(found);
+        }
+        let ran = unless_stopped(check.verify(start, verify, &log)?)?;
+        if ran.passed() {
+            return Ok(Baseline::Green(self.remember_green(&check.repo, start, &ran)?));
+        }
+        // A task's own command may name a script that the task is to write.
+        let is_tasks_own =
+            self.resolved.task.own::<Shell>("verify").is_some() && verify.script().contains("./");
+        if ran.step == Step::Setup
+            || ran.refused.is_some()
+            || (ran.could_not_start() && !is_tasks_own)
+        {
+            return Err(self.broken_setup(&ran));
+        }
+        let found = Red {
+            first: self.id.clone(),
+            how: ran.describe(),
+            output: checks::excerpt(&ran.output, 6000),
+        };
+        Ok(Baseline::Red(red.entry(key).or_insert(found).clone()))
+    }
+
+    /// A verified tree is a green base for whatever is built on it.
+    pub(super) fn remember_green(&self, repo: &Repo, commit: &str, ran: &Ran) -> Result<Green> {
+        let green = Green { tests_passed: checks::tests_passed(&ran.output) };
+        files::write_state(&self.green_file(repo, commit)?, &green)?;
+        Ok(green)
+    }
+
+    fn green_file(&self, repo: &Repo, commit: &str) -> Result<PathBuf> {
+        let Settings { project, setup, verify, env, copy, sandbox, writable, .. } =
+            &self.resolved.settings;
+        let commands = format!("{:?}", (project, setup, verify, env, copy, sandbox, writable));
+        Ok(self.job.home.state("baselines").join(text::digest([repo.tree_of(commit)?, commands])))
+    }
+
+    pub(super) fn broken_setup(&self, ran: &Ran) -> Finish {
+        let said = text::one_line(&checks::excerpt(&ran.output, 400), 300);
+        let said = if said.is_empty() { said } else { format!(" ({said})") };
+        let detail = format!(
+            "on the base, {}{said}; see `cq logs {}`, then `cq doctor`",
+            ran.describe(),
+            self.id.argument()
+        );
+        Finish::hold_all(Reason::Setup, detail, None)
+    }
+}
+
+/// Refuses a verify command that names the user's checkout: it would test their files, and pass
+/// whatever the task did.
+pub fn aims_at_checkout(verify: &Shell, around: &Surroundings) -> Result<()> {
+    let user_home = std::env::home_dir().unwrap_or_default().to_string_lossy().into_owned();
+    let named = [("HOME", &user_home)]
+        .into_iter()
+        .chain(around.settings.env.iter().map(|(name, value)| (name.as_str(), value)));
+    let script = named.fold(verify.script().to_owned(), |script, (name, value)| {
+        script.replace(&format!("${{{name}}}"), value).replace(&format!("${name}"), value)
+    });
+    let quoted = shlex::split(&script).unwrap_or_default();
+    let words = script.split(|c: char| c.is_whitespace() || "\"'`;&|()<>=:".contains(c));
+    let words = words.chain(quoted.iter().map(|word| word.trim_end_matches([';', ')'])));
+    for path in words.map(files::expand).filter(|path| path.is_absolute()) {
+        let real =
+            path.ancestors().find_map(|ancestor| ancestor.canonicalize().ok()).unwrap_or_default();
+        let checkout = around.protected.iter().find(|checkout| real.starts_with(checkout));
+        if let Some(checkout) = checkout.filter(|_| !real.starts_with(around.home.root())) {
+            let message = format!(
+                "`verify` names your own checkout ({}), so it would not test the task's work",
+                checkout.display()
+            );
+            return Err(Error::usage(message).hint("use a path relative to the repository"));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,19 @@
+//! What cq does, written to read from top to bottom. The command line and the page both call these.
+
+pub mod agent;
+pub mod attempt;
+pub mod board;
+pub mod checkout;
+pub mod config;
+pub mod control;
+pub mod demo;
+pub mod logs;
+pub mod projects;
+pub mod recurring;
+pub mod report;
+pub mod runner;
+pub mod site;
+pub mod slot;
+pub mod stack;
+pub mod status;
+pub mod tasks;

@@ -1,0 +1,317 @@
+//! Starting a lane, answering it, and recording how it ended.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use chrono::Utc;
+
+use super::Message;
+use super::batch::Batch;
+use crate::domain::event::{Event, Input, Requeue, Start, Step, Verdict};
+use crate::domain::night::NightEvent;
+use crate::domain::outcome::{Flag, Outcome};
+use crate::domain::schedule::{self, Call, Claim, Hold, Link, Needs};
+use crate::domain::task::{State, TaskId};
+use crate::domain::text;
+use crate::domain::view::Item;
+use crate::domain::view::status::Running;
+use crate::error::{ErrorKind, Result};
+use crate::flows::attempt::{self, Assignment, Finish, Held, Permit, Tiding};
+use crate::flows::control;
+use crate::flows::recurring;
+use crate::system::process::Stop;
+use crate::system::store::{Home, QueueFile, files};
+
+pub struct Lane {
+    pub shown: Running,
+    file: QueueFile,
+    item: Arc<Item>,
+    needs: Needs,
+    stop: Stop,
+    cause: Option<StopCause>,
+    missing_since: Option<Instant>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum StopCause {
+    Cancel,
+    Interrupt,
+    Until,
+}
+
+impl Lane {
+    pub fn stop(&mut self, cause: StopCause) {
+        self.cause = self.cause.filter(|_| cause != StopCause::Cancel).or(Some(cause));
+        self.stop.request();
+    }
+
+    pub fn is_timed(&self) -> bool {
+        self.needs.at.is_some()
+    }
+
+    /// An editor that saves by renaming makes the file vanish for an instant.
+    pub fn has_left_doing(&mut self) -> bool {
+        self.missing_since =
+            (!self.file.path.exists()).then(|| self.missing_since.unwrap_or_else(Instant::now));
+        self.missing_since.is_some_and(|since| since.elapsed() > Duration::from_millis(80))
+    }
+
+    fn is_quiet(&self) -> bool {
+        self.item.resolved.as_ref().is_ok_and(|resolved| resolved.settings.quiet)
+    }
+}
+
+impl Batch<'_> {
+    pub fn start(&mut self, claim: Claim) -> Result<()> {
+        let (home, id) = (self.home, claim.id.clone());
+        let entry = self
+            .board
+            .entries
+            .iter()
+            .find(|entry| entry.file.id == id && entry.file.state == State::Todo)
+            .cloned();
+        let needs = self
+            .board
+            .candidates
+            .iter()
+            .find(|candidate| candidate.id == id)
+            .and_then(|one| one.needs.clone().ok());
+        self.board.forget(&id);
+        let Some((entry, needs)) =
+            entry.zip(needs).filter(|(entry, _)| files::stamp(&entry.file.path) == entry.stamp)
+        else {
+            self.is_stale = true;
+            return Ok(());
+        };
+        let resolved = entry.item.resolved.as_ref().expect("only valid tasks are started");
+        if !resolved.settings.quiet {
+            self.record.append(NightEvent::Took { id: id.clone() })?;
+        }
+        let route = claim.route.as_ref();
+        let start = Start {
+            title: resolved.task.title.clone(),
+            kind: resolved.task.keys.kind,
+            project: claim.project.clone(),
+            provider: route.map(|route| route.provider.clone()),
+            model: route.and_then(|route| {
+                route.model.clone().or(self.config.providers[&route.provider].model.clone())
+            }),
+            lane: claim.lane,
+            text: text::digest([&resolved.task.body]),
+        };
+        let inputs = inputs(home, &entry.item, &needs)?;
+        let file = match home.transition(&entry.file, Event::Started(start), State::Doing) {
+            Err(error) if error.kind == ErrorKind::NotFound => {
+                self.is_stale = true;
+                return Ok(());
+            }
+            moved => moved?,
+        };
+        // A copy of a finished task that enters `todo/` takes its place.
+        for older in [State::Failed, State::Landed].map(|state| home.task_file(state, &id)) {
+            older.path.exists().then(|| home.put_away(&older)).transpose()?;
+        }
+
+        let (stop, sender, lane_id) = (Stop::default(), self.engine.sender.clone(), id.clone());
+        let job = Assignment {
+            home: home.clone(),
+            config: Arc::clone(&self.config),
+            item: Arc::clone(&entry.item),
+            claim: claim.clone(),
+            is_forced: self.admission.forced.contains(&id),
+            after: needs.after.iter().filter_map(Link::id).cloned().collect(),
+            inputs,
+            ground: Arc::clone(self.grounds.entry(claim.project.clone()).or_default()),
+            stop: stop.clone(),
+            // The engine outlives its lanes, so sending cannot fail.
+            tell: Box::new(move |tiding| drop(sender.send(Message::Lane(lane_id.clone(), tiding)))),
+        };
+        let sender = self.engine.sender.clone();
+        std::thread::Builder::new().spawn(move || {
+            let panicked = |_| {
+                Verdict::fail(Flag::Error, "cq itself crashed on this task; please report it")
+                    .into()
+            };
+            let finish =
+                catch_unwind(AssertUnwindSafe(|| attempt::run(&job))).unwrap_or_else(panicked);
+            drop(sender.send(Message::Finished(job.claim.id, finish)));
+        })?;
+
+        let verb = if entry.item.history.is_open() { "resumes" } else { "starts" };
+        let on = route.map(|route| format!(" on {}", route.provider)).unwrap_or_default();
+        let shown = Running {
+            title: resolved.task.title.clone(),
+            claim,
+            step: Step::Prepare,
+            since: Utc::now(),
+            said: None,
+        };
+        let lane =
+            Lane { shown, file, item: entry.item, needs, stop, cause: None, missing_since: None };
+        if !lane.is_quiet() {
+            self.record.say(&format!("{id} {verb}{on}: {}", lane.shown.title));
+        }
+        self.lanes.insert(id, lane);
+        Ok(())
+    }
+
+    pub fn hear(&mut self, id: &TaskId, tiding: Tiding) -> Result<()> {
+        let Some(lane) = self.lanes.get_mut(id) else { return Ok(()) };
+        self.record.has_news = true;
+        match tiding {
+            Tiding::Step(step) => {
+                (lane.shown.step, lane.shown.said) = (step, None);
+                if !lane.is_quiet() {
+                    self.record.step(&format!("{id}: {step}"));
+                }
+            }
+            Tiding::Said(line) => {
+                lane.shown.said =
+                    Some(line).filter(|line| !line.is_empty()).or(lane.shown.said.take())
+            }
+            Tiding::MayCall(route, reply) => {
+                let snapshot =
+                    self.board.snapshot(&self.config, &self.conditions, &self.admission, &[]);
+                let budget_usd = self
+                    .admission
+                    .budget_left(&self.config)
+                    .map(|left| (left / self.lanes.len() as f64).max(left.min(0.01)));
+                let permit = match self.admission.over_budget(&self.config) {
+                    Some(waiting) => Err(waiting),
+                    None => schedule::route(&snapshot, &route, true, Utc::now())
+                        .map(|route| Permit { route, budget_usd }),
+                };
+                // The lane is blocked on this answer, so it is there to take it.
+                drop(reply.send(permit));
+            }
+            Tiding::Called(route, reply) => {
+                self.admission.spent_usd += reply.usage.cost_usd.unwrap_or(0.0);
+                let Some(provider) = self.config.providers.get(&route.provider) else {
+                    return Ok(());
+                };
+                let uses_it = |lane: &&Lane| {
+                    lane.shown
+                        .claim
+                        .route
+                        .as_ref()
+                        .is_some_and(|other| other.provider == route.provider)
+                };
+                let was_alone = self.lanes.values().filter(uses_it).all(|lane| lane.file.id == *id);
+                let account = self.conditions.accounts.entry(route.provider).or_default();
+                let before = account.clone();
+                let model = route.model.as_deref().or(provider.model.as_deref());
+                account.record(&Call { provider, model, reply: &reply, was_alone }, Utc::now());
+                if *account != before {
+                    self.is_stale = true;
+                    control::save_conditions(self.home, &self.conditions)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn finish(&mut self, id: &TaskId, finish: Finish) -> Result<()> {
+        let Some(lane) = self.lanes.remove(id) else { return Ok(()) };
+        self.board.forget(id);
+        (self.is_stale, self.record.is_report_due) = (true, true);
+        let requeue = |why: &str| Event::Requeued(Requeue { why: why.into(), awaits: None });
+        let event = match (finish, lane.cause) {
+            _ if !lane.file.path.exists() => Event::Ended(control::canceled()),
+            (Finish::Ended(verdict), _) => Event::Ended(*verdict),
+            (Finish::Requeued(requeue), _) => Event::Requeued(requeue),
+            (Finish::Stopped, Some(StopCause::Until)) => requeue("the night reached `night.until`"),
+            (Finish::Stopped, Some(StopCause::Interrupt | StopCause::Cancel) | None) => {
+                requeue("it was interrupted")
+            }
+            (Finish::Held(held), _) => {
+                let Held { waiting, is_shared, repair } = *held;
+                let (key, event) = (
+                    if is_shared { &lane.needs.footing } else { &lane.needs.edition },
+                    requeue(&waiting.detail),
+                );
+                let is_repaired = |id: &TaskId| {
+                    self.home.history(id).is_ok_and(|one| {
+                        one.verdict.is_some_and(|one| one.outcome == Outcome::Pass)
+                    })
+                };
+                if !repair.as_ref().is_some_and(is_repaired) {
+                    self.conditions
+                        .holds
+                        .insert(key.clone(), Hold { waiting, since: Utc::now(), repair });
+                    control::save_conditions(self.home, &self.conditions)?;
+                }
+                event
+            }
+            (Finish::Broken(error), _) => requeue(&self.breakdown.get_or_insert(error).message),
+        };
+        let to = if let Event::Ended(verdict) = &event { verdict.folder() } else { State::Todo };
+        let file = match self.home.transition(&lane.file, event.clone(), to) {
+            Err(error) if error.kind == ErrorKind::NotFound => None,
+            moved => Some(moved?),
+        };
+        match event {
+            Event::Ended(verdict) => self.ended(&lane, file.as_ref(), &verdict)?,
+            Event::Requeued(requeue) if !lane.is_quiet() => {
+                self.record.say(&format!("{id} waits: {}", requeue.why))
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn ended(&mut self, lane: &Lane, file: Option<&QueueFile>, verdict: &Verdict) -> Result<()> {
+        let id = &lane.file.id;
+        self.admission.forced.remove(id);
+        self.has_failures |= verdict.folder() == State::Failed;
+        if let Some(project) = &lane.shown.claim.project {
+            let failures = self.admission.failures.entry(project.clone()).or_default();
+            match verdict.outcome {
+                Outcome::Pass | Outcome::Review => *failures = 0,
+                Outcome::Fail | Outcome::Blocked => *failures += 1,
+                Outcome::Canceled | Outcome::Discarded => {}
+            }
+        }
+        if verdict.outcome == Outcome::Pass {
+            self.conditions.holds.retain(|_, hold| hold.repair.as_ref() != Some(id));
+        }
+        let history = self.home.history(id)?;
+        recurring::remember(self.home, id, &history)?;
+
+        let names_it = |needs: &Needs| {
+            needs.after.iter().chain(&needs.inputs).any(|link| link.id() == Some(id))
+        };
+        let is_named = self
+            .board
+            .candidates
+            .iter()
+            .any(|candidate| candidate.needs.as_ref().is_ok_and(names_it));
+        if lane.is_quiet() {
+            if verdict.outcome == Outcome::Pass && history.work().is_none() && !is_named {
+                file.map(|file| files::remove(&file.path)).transpose()?;
+                return files::remove(&self.home.task_logs(id));
+            }
+            self.record.append(NightEvent::Took { id: id.clone() })?;
+        }
+        let why = verdict.reason.clone().unwrap_or_else(|| verdict.evidence.join(" · "));
+        self.record.say(
+            format!("{id} {}: {why}", verdict.outcome.word().to_uppercase())
+                .trim_end_matches([':', ' ']),
+        );
+        Ok(())
+    }
+}
+
+/// How the tasks in `inputs` ended, after the previous firing of a recurring task.
+fn inputs(home: &Home, item: &Item, needs: &Needs) -> Result<Vec<Input>> {
+    let previous =
+        item.history.origin.as_ref().and_then(|origin| origin.firing.as_ref()?.previous.clone());
+    let names = item.resolved.iter().flat_map(|resolved| &resolved.task.keys.inputs);
+    let input = |(name, link): (&String, &Link)| match link.id() {
+        Some(id) => Ok(home.history(id)?.as_input(id)),
+        None => {
+            Ok(Input { name: name.clone(), provider: None, outcome: None, result: String::new() })
+        }
+    };
+    previous.map(Ok).into_iter().chain(names.zip(&needs.inputs).map(input)).collect()
+}

@@ -1,0 +1,109 @@
+//! The one engine: recover, decide, start, record.
+//!
+//! `night`, `run`, `daemon` and `demo` differ only in the [`Plan`] that they give it. One loop
+//! owns all scheduling state; lanes are threads that report to it over a channel.
+
+mod batch;
+mod lanes;
+mod record;
+mod recover;
+
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, Sender};
+
+use super::attempt::{Finish, Tiding};
+use super::control::{self, Request};
+use super::site;
+use crate::domain::config::Config;
+use crate::domain::schedule::Admission;
+use crate::domain::task::TaskId;
+use crate::domain::view::report::Report;
+use crate::domain::view::status::Live;
+use crate::error::Result;
+use crate::system::process::{self, Stop};
+use crate::system::store::{EngineLock, Home};
+
+pub struct Engine {
+    home: Home,
+    sender: Sender<Message>,
+    messages: Receiver<Message>,
+    interrupt: Stop,
+    _lock: EngineLock,
+}
+
+enum Message {
+    Lane(TaskId, Tiding),
+    Finished(TaskId, Finish),
+    Interrupted,
+}
+
+/// One batch of work.
+pub struct Plan {
+    pub config: Arc<Config>,
+    /// What the batch takes before `requests` widen it.
+    pub admission: Admission,
+    pub requests: Vec<Request>,
+    /// An earlier night to add to, instead of beginning a report.
+    pub joins: Option<String>,
+}
+
+impl Plan {
+    pub fn new(config: Config, request: Request) -> Self {
+        Self {
+            config: Arc::new(config),
+            admission: Admission::default(),
+            requests: vec![request],
+            joins: None,
+        }
+    }
+}
+
+/// What a batch shows while it runs.
+pub enum Progress<'a> {
+    /// Something happened, in a line that is also in the trace.
+    Line(&'a str),
+    /// A task has entered a step; a live display shows this by itself.
+    Step(&'a str),
+    Live(&'a Live),
+}
+
+pub struct Summary {
+    /// `None` if there was nothing to tell.
+    pub report: Option<Report>,
+    pub has_failures: bool,
+    /// Due work is left for lack of a provider, a working base or time.
+    pub is_short: bool,
+}
+
+impl Engine {
+    /// Takes the home, and ends whatever an engine that died left running.
+    pub fn start(home: &Home, is_daemon: bool) -> Result<Self> {
+        let lock = home.lock_as_engine(is_daemon)?;
+        control::publish(home, None)?;
+        // Whoever posted them has given up on the engine that they were for.
+        control::take_requests(home)?;
+        process::sweep(&site::registry(home))?;
+        let (sender, messages) = mpsc::channel();
+        Ok(Self { home: home.clone(), sender, messages, interrupt: Stop::default(), _lock: lock })
+    }
+
+    /// From now on the first Ctrl-C or SIGTERM ends the batch in good order.
+    pub fn catch_signals(&self) -> Result<()> {
+        let (interrupt, sender) = (self.interrupt.clone(), self.sender.clone());
+        process::on_interrupt(move || {
+            interrupt.request();
+            // The engine may be gone already.
+            sender.send(Message::Interrupted).ok();
+        })
+    }
+
+    pub fn is_interrupted(&self) -> bool {
+        self.interrupt.is_requested()
+    }
+
+    pub fn run(&self, plan: Plan, observe: &mut dyn FnMut(Progress<'_>)) -> Result<Summary> {
+        let summary = batch::Batch::new(self, plan, observe).and_then(batch::Batch::run);
+        control::publish(&self.home, None)?;
+        summary
+    }
+}

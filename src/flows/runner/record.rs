@@ -1,0 +1,184 @@
+//! What a batch leaves for people: its journal, trace, live status and report.
+//!
+//! The night's files appear with its first news, so a batch with none leaves nothing behind.
+
+use std::time::{Duration, Instant};
+
+use chrono::Utc;
+
+use super::Progress;
+use super::batch::Batch;
+use crate::domain::config::Config;
+use crate::domain::night::{NightEvent, NightHistory};
+use crate::domain::secrets::Secrets;
+use crate::domain::text;
+use crate::domain::view::report::Report;
+use crate::domain::view::status::Live;
+use crate::error::Result;
+use crate::flows::board::Overview;
+use crate::flows::{control, report, site};
+use crate::system::store::{self, Home, Journal};
+use crate::system::trace;
+
+/// Keeps a chore that grows with the queue to a small share of the time.
+#[derive(Default)]
+pub struct Pace {
+    last: Option<(Instant, Duration)>,
+}
+
+impl Pace {
+    pub fn is_due(&self, every: Duration) -> bool {
+        let is_cheap = |cost: Duration| cost < Duration::from_millis(2);
+        self.last.is_none_or(|(at, cost)| {
+            at.elapsed() >= if is_cheap(cost) { every } else { every.max(cost * 20) }
+        })
+    }
+
+    pub fn done(&mut self, started: Instant) {
+        self.last = Some((Instant::now(), started.elapsed()));
+    }
+}
+
+pub struct Record<'a> {
+    home: &'a Home,
+    secrets: Secrets,
+    joins: Option<String>,
+    night: Option<(String, Journal<NightHistory>)>,
+    observe: &'a mut dyn FnMut(Progress<'_>),
+    /// What the batch is doing besides tasks.
+    pub activity: Option<String>,
+    pub has_news: bool,
+    pub is_report_due: bool,
+    published: (Live, Pace),
+    reported: Pace,
+}
+
+impl<'a> Record<'a> {
+    pub fn new(
+        home: &'a Home,
+        config: &Config,
+        joins: Option<String>,
+        observe: &'a mut dyn FnMut(Progress<'_>),
+    ) -> Self {
+        let secrets = site::secrets(config, &config.defaults);
+        let (night, activity, has_news, is_report_due, published, reported) = Default::default();
+        Self {
+            home,
+            secrets,
+            joins,
+            night,
+            observe,
+            activity,
+            has_news,
+            is_report_due,
+            published,
+            reported,
+        }
+    }
+
+    pub fn has_begun(&self) -> bool {
+        self.night.is_some()
+    }
+
+    pub fn begin(&mut self) -> Result<&mut Journal<NightHistory>> {
+        if self.night.is_none() {
+            let mut stamps = (0..).map(|late| store::stamp(Utc::now() + Duration::from_secs(late)));
+            let free = || stamps.find(|stamp| !self.home.night_file(stamp).exists());
+            let night = self.joins.take().or_else(free).expect("seconds do not run out");
+            let mut journal = self.home.night_journal(&night)?;
+            journal.append(NightEvent::Began)?;
+            trace::send_to(&self.home.trace_file(&night), self.secrets.clone())?;
+            report::set_latest(self.home, &night)?;
+            tracing::info!("cq {} begins", env!("CARGO_PKG_VERSION"));
+            self.night = Some((night, journal));
+        }
+        Ok(&mut self.night.as_mut().expect("it was just begun").1)
+    }
+
+    pub fn append(&mut self, event: NightEvent) -> Result<()> {
+        self.is_report_due = true;
+        self.begin()?.append(event)
+    }
+
+    /// For the top of the report. The same warning is given once.
+    pub fn warn(&mut self, text: String) -> Result<()> {
+        let text = self.secrets.redact(&text).into_owned();
+        if self.begin()?.warnings.contains(&text) {
+            return Ok(());
+        }
+        self.say(&format!("warning: {text}"));
+        self.append(NightEvent::Warned { text })
+    }
+
+    /// For the foot of the report.
+    pub fn note(&mut self, text: String) -> Result<()> {
+        if self.begin()?.notes.contains(&text) {
+            return Ok(());
+        }
+        self.say(&text);
+        self.append(NightEvent::Noted { text })
+    }
+
+    pub fn say(&mut self, line: &str) {
+        let line = text::one_line(&self.secrets.redact(line), 500);
+        tracing::info!("{line}");
+        (self.observe)(Progress::Line(&line));
+    }
+
+    pub fn step(&mut self, line: &str) {
+        tracing::info!("{line}");
+        (self.observe)(Progress::Step(line));
+    }
+}
+
+impl Batch<'_> {
+    fn live(&self) -> Live {
+        Live {
+            night: self.record.night.as_ref().map(|(night, _)| night.clone()).unwrap_or_default(),
+            admission: self.admission.clone(),
+            running: self.lanes.values().map(|lane| lane.shown.clone()).collect(),
+            wake: self.decision.wake.clone(),
+            activity: self.record.activity.clone(),
+        }
+    }
+
+    pub fn publish(&mut self) -> Result<()> {
+        let (live, started) = (self.live(), Instant::now());
+        self.record.has_news = false;
+        (self.record.observe)(Progress::Live(&live));
+        if live != self.record.published.0 {
+            control::publish(self.home, Some(&live))?;
+            self.record.published.0 = live;
+            self.record.published.1.done(started);
+        }
+        Ok(())
+    }
+
+    pub fn refresh_views(&mut self) -> Result<()> {
+        if self.record.has_news && self.record.published.1.is_due(Duration::from_millis(100)) {
+            self.publish()?;
+        }
+        if self.record.is_report_due && self.record.reported.is_due(Duration::ZERO) {
+            self.write_report(Some(self.live()))?;
+        }
+        Ok(())
+    }
+
+    /// With no `live`, the queue is shown as it will be once the engine has gone.
+    pub fn write_report(&mut self, live: Option<Live>) -> Result<Option<Report>> {
+        let Some((night, _)) = &self.record.night else { return Ok(None) };
+        let started = Instant::now();
+        let overview = Overview::new(
+            self.board.reread(self.home, &self.config)?,
+            &self.config,
+            self.conditions.clone(),
+            None,
+            live,
+        );
+        let report = report::build(self.home, &self.config, night, &overview)?;
+        report::write(self.home, &report)?;
+        self.record.is_report_due = false;
+        self.record.reported.done(started);
+        Ok(Some(report))
+    }
+}

@@ -1,0 +1,5 @@
+# shellcheck shell=sh
+
+shop_name() {
+  echo "The Shop"
+}
