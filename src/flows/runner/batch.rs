@@ -49,6 +49,7 @@ pub struct Batch<'a> {
     pub breakdown: Option<Error>,
     /// A batch that began paused ends at once; one that is paused later waits to be resumed.
     began_paused: bool,
+    is_night_new: bool,
     idle_since: Option<(IdleCause, Time)>,
     clocks: (Instant, Time),
 }
@@ -77,6 +78,7 @@ impl<'a> Batch<'a> {
             has_failures: false,
             breakdown: None,
             began_paused: control::is_paused(home),
+            is_night_new: false,
             idle_since: None,
             clocks: (Instant::now(), Utc::now()),
         };
@@ -138,6 +140,7 @@ impl<'a> Batch<'a> {
             Request::Night { from } => {
                 (self.admission.all, self.admission.spent_usd) = (true, 0.0);
                 self.admission.failures.clear();
+                self.is_night_new = true;
                 self.admission.stop =
                     self.config.night.until.map(|until| until.next_after(from, host::zone()));
                 self.admission.deadline = None;
@@ -179,6 +182,9 @@ impl<'a> Batch<'a> {
         }
         for request in control::take_requests(self.home)? {
             self.admit(request);
+        }
+        if std::mem::take(&mut self.is_night_new) {
+            self.before_night()?;
         }
         let has_woken = self.decision.wake.as_ref().is_some_and(|wake| wake.until <= Some(now));
         if self.is_stale || has_woken || self.scan.is_due(RESCAN) {
@@ -315,6 +321,9 @@ impl<'a> Batch<'a> {
     fn close(&mut self, awake_problem: Option<String>) -> Result<Summary> {
         let now = Utc::now();
         self.end_idleness(now)?;
+        if self.breakdown.is_none() && !self.engine.is_interrupted() {
+            self.after_batch()?;
+        }
         self.board = self.board.reread(self.home, &self.config)?;
         let decision = schedule::decide(
             &self.board.snapshot(&self.config, &self.conditions, &self.admission, &[]),
