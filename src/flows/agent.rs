@@ -9,7 +9,7 @@ use super::site::{Access, Launch, Ran, Site};
 use crate::domain::event::Step;
 use crate::domain::judge::Answer;
 use crate::domain::provider::{
-    self, Class, Mode, Provider, Reply, Request, Signal, Stream, Window,
+    Class, Invocation, Mode, Provider, Reply, Request, Signal, Stream, Window,
 };
 use crate::domain::text;
 use crate::error::{Error, Result};
@@ -69,6 +69,12 @@ pub fn expanded(provider: &Provider) -> Provider {
     }
 }
 
+/// What goes on top of the inherited environment.
+pub fn own_variables(provider: &Provider, invocation: &Invocation) -> Env {
+    let variables = provider.env.iter().chain(&invocation.env);
+    variables.map(|(name, value)| (name.into(), value.into())).collect()
+}
+
 /// Tells a run where its outbox is, and lets it write there.
 pub fn offer_outbox(site: &Site, outbox: &Path, launch: &mut Launch<'_>) -> Result<()> {
     files::create_dir(outbox)?;
@@ -104,12 +110,8 @@ pub fn call(
     let kept_prompt = site.around.secrets.redact(&invocation.stdin);
     files::replace(&call.log_stem.with_extension("prompt.md"), kept_prompt.as_bytes())?;
 
-    let mut env = site.environment(Role::Agent, |name| {
-        !provider::withheld(name, provider.kind, provider.allow_paid)
-    });
-    env.extend(
-        provider.env.iter().chain(&invocation.env).map(|(name, value)| (name.into(), value.into())),
-    );
+    let mut env = site.environment(Role::Agent, |name| provider.inherits(name));
+    env.extend(own_variables(provider, &invocation));
     let user_home = std::env::home_dir().unwrap_or_default();
     let access = if request.may_write() { Access::Write } else { Access::ReadOnly };
     let mut launch = Launch {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use chrono::Utc;
 
-use super::{agent, control};
+use super::{control, providers};
 use crate::domain::config::{Config, Resolved};
 use crate::domain::event::Route;
 use crate::domain::schedule::{
@@ -114,7 +114,7 @@ impl Board {
             board.candidates.push(Candidate { id: id.clone(), needs });
         }
         if !board.candidates.is_empty() {
-            board.unready = unready(home, config)?;
+            board.unready = providers::unready(home, config);
         }
         board.halt = control::halt(home, config)?;
         Ok(board)
@@ -291,25 +291,6 @@ impl<'a> Links<'a> {
         self.found.insert(name.to_owned(), link.clone());
         Ok(link)
     }
-}
-
-fn unready(home: &Home, config: &Config) -> Result<BTreeMap<String, String>> {
-    let search_path = home.search_path(None)?;
-    let problem = |name: &String, provider: &crate::domain::provider::Provider| match agent::program(
-        provider,
-        &search_path,
-    ) {
-        _ if !provider.enabled => {
-            Some(format!("{name} is switched off; `cq provider enable {name}`"))
-        }
-        Err(why) => Some(format!("{name} is not installed ({why}); install it, or set its `path`")),
-        Ok(_) => None,
-    };
-    Ok(config
-        .providers
-        .iter()
-        .filter_map(|(name, provider)| Some((name.clone(), problem(name, provider)?)))
-        .collect())
 }
 
 /// The queue as any command sees it: the same decision as the engine's, on the same facts.

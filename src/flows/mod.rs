@@ -9,6 +9,7 @@ pub mod control;
 pub mod demo;
 pub mod logs;
 pub mod projects;
+pub mod providers;
 pub mod recurring;
 pub mod report;
 pub mod runner;

@@ -134,8 +134,8 @@ impl Agent for Claude {
         }
     }
 
-    fn login_hint(&self) -> &'static str {
-        "run `claude auth login`"
+    fn login(&self, provider: &Provider) -> Option<Invocation> {
+        Some(Invocation::new(provider, ACCOUNT, &["auth", "login"]))
     }
 
     fn transcript(&self, line: &str) -> Vec<Signal> {

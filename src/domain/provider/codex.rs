@@ -100,8 +100,8 @@ impl Agent for Codex {
         }
     }
 
-    fn login_hint(&self) -> &'static str {
-        "run `codex login`"
+    fn login(&self, provider: &Provider) -> Option<Invocation> {
+        Some(Invocation::new(provider, ACCOUNT, &["login"]))
     }
 
     fn session_record(

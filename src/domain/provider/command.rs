@@ -71,8 +71,8 @@ impl Agent for Command {
         Readiness::Unknown
     }
 
-    fn login_hint(&self) -> &'static str {
-        "run the provider's program by hand to see what it needs"
+    fn login(&self, _: &Provider) -> Option<Invocation> {
+        None
     }
 
     fn transcript(&self, line: &str) -> Vec<Signal> {

@@ -83,8 +83,8 @@ impl Agent for Gemini {
         Readiness::Unknown
     }
 
-    fn login_hint(&self) -> &'static str {
-        "run `gemini` and sign in"
+    fn login(&self, provider: &Provider) -> Option<Invocation> {
+        Some(Invocation::new(provider, ACCOUNT, &[]))
     }
 
     fn transcript(&self, line: &str) -> Vec<Signal> {

@@ -9,6 +9,7 @@ mod codex;
 mod command;
 mod gemini;
 mod limit;
+mod login;
 mod opencode;
 mod output;
 mod refusal;
@@ -21,6 +22,8 @@ use std::time::Duration;
 
 use chrono_tz::Tz;
 use serde::{Deserialize, Serialize};
+
+pub use login::{Readiness, withheld};
 
 use super::Time;
 use super::settings::{Permissions, table, words};
@@ -102,7 +105,8 @@ pub trait Agent: Sync {
 
     fn readiness(&self, exit: Option<i32>, stdout: &str, stderr: &str) -> Readiness;
 
-    fn login_hint(&self) -> &'static str;
+    /// What a person runs to log in to this account.
+    fn login(&self, provider: &Provider) -> Option<Invocation>;
 
     /// A folder to search, and the end of the name of the file in it that records the session,
     /// for agents that state their allowance only there.
@@ -136,26 +140,6 @@ pub trait Reader {
 /// [`Signal::Said`] and [`Signal::Used`] for one stored line of an agent's output.
 pub fn transcript(kind: Kind, line: &str) -> Vec<Signal> {
     kind.agent().transcript(line)
-}
-
-/// Whether a run must not inherit `variable`. One agent can start another, so every agent's
-/// API keys are kept from all of them. The provider's own `env` is never filtered.
-pub fn withheld(variable: &str, kind: Kind, allow_paid: bool) -> bool {
-    let meters = |other: &Kind| {
-        other.agent().withholds(variable, false) && !other.agent().withholds(variable, true)
-    };
-    kind.agent().withholds(variable, allow_paid) || (!allow_paid && Kind::ALL.iter().any(meters))
-}
-
-words! {
-    pub enum Readiness {
-        Ready = "ready",
-        NotInstalled = "not-installed",
-        NotLoggedIn = "not-logged-in",
-        Invalid = "invalid",
-        Off = "off",
-        Unknown = "unknown",
-    }
 }
 
 impl Provider {

@@ -112,8 +112,8 @@ impl Agent for Opencode {
         }
     }
 
-    fn login_hint(&self) -> &'static str {
-        "run `opencode auth login`"
+    fn login(&self, provider: &Provider) -> Option<Invocation> {
+        Some(Invocation::new(provider, ACCOUNT, &["auth", "login"]))
     }
 
     fn transcript(&self, line: &str) -> Vec<Signal> {

@@ -38,6 +38,8 @@ pub struct Call<'a> {
     pub reply: &'a Reply,
     /// No other call to this account ran meanwhile.
     pub was_alone: bool,
+    /// What to tell the user if the login is refused.
+    pub remedy: &'a str,
 }
 
 fn model_key(model: Option<&str>) -> String {
@@ -77,8 +79,7 @@ impl Account {
                 }
             }
             Class::Auth => {
-                let hint = provider.kind.agent().login_hint();
-                let why = format!("refused the login or billing ({said}); {hint}");
+                let why = format!("refused the login or billing ({said}); {}", call.remedy);
                 if self.refusals > 0 && was_alone {
                     self.block(why, self.refusals - 1, now);
                     self.refusals += 1;

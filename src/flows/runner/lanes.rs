@@ -19,6 +19,7 @@ use crate::domain::view::status::Running;
 use crate::error::{ErrorKind, Result};
 use crate::flows::attempt::{self, Assignment, Finish, Held, Permit, Tiding};
 use crate::flows::control;
+use crate::flows::providers;
 use crate::flows::recurring;
 use crate::system::process::Stop;
 use crate::system::store::{Home, QueueFile, files};
@@ -198,10 +199,12 @@ impl Batch<'_> {
                         .is_some_and(|other| other.provider == route.provider)
                 };
                 let was_alone = self.lanes.values().filter(uses_it).all(|lane| lane.file.id == *id);
+                let remedy = &providers::login_remedy(&route.provider, provider);
                 let account = self.conditions.accounts.entry(route.provider).or_default();
                 let before = account.clone();
                 let model = route.model.as_deref().or(provider.model.as_deref());
-                account.record(&Call { provider, model, reply: &reply, was_alone }, Utc::now());
+                let call = Call { provider, model, reply: &reply, was_alone, remedy };
+                account.record(&call, Utc::now());
                 if *account != before {
                     self.is_stale = true;
                     control::save_conditions(self.home, &self.conditions)?;

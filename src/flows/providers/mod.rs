@@ -1,0 +1,7 @@
+//! The providers of a home: whether each is ready, and changes to them.
+
+mod edit;
+mod readiness;
+
+pub use edit::{add, edit, remove, set_default};
+pub use readiness::{Checked, check, check_all, last_check, login_remedy, unready};
