@@ -10,6 +10,7 @@ mod list;
 mod live;
 mod logs;
 mod night;
+mod notify;
 mod output;
 mod report;
 mod status;
@@ -69,6 +70,8 @@ enum Command {
 
     Report(report::Report),
     Open(report::Open),
+
+    Notify(notify::Notify),
 
     Init(init::Init),
     Config(config::ConfigCommand),
@@ -136,6 +139,7 @@ fn run(command: Command, cx: &Context) -> Result<ExitCode> {
         Command::Demo(command) => command.run(cx),
         Command::Report(command) => command.run(cx),
         Command::Open(command) => command.run(cx),
+        Command::Notify(command) => command.run(cx),
         Command::Init(command) => command.run(cx),
         Command::Config(command) => command.run(cx),
     }

@@ -8,6 +8,7 @@ pub mod config;
 pub mod control;
 pub mod demo;
 pub mod logs;
+pub mod notify;
 pub mod projects;
 pub mod providers;
 pub mod recurring;

@@ -5,7 +5,6 @@
 
 mod awake;
 mod battery;
-pub(super) mod files;
 mod service;
 mod wake;
 mod zone;

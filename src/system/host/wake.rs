@@ -13,8 +13,8 @@ use super::Host;
 use crate::domain::power::Wake;
 use crate::domain::{Time, when};
 use crate::error::{Context, Error, Result};
-use crate::system::host::files;
 use crate::system::process::{Input, capture};
+use crate::system::store::files;
 
 const OWNER: &str = "cq";
 /// pmset holds 1,000 events for the whole machine. Later ones are set as these pass.

@@ -15,7 +15,7 @@ use crate::domain::Time;
 use crate::domain::channel::{Channel, Message};
 use crate::domain::secrets::Secrets;
 use crate::error::{Context, ErrorKind, Result};
-use crate::system::host::files;
+use crate::system::store::files;
 
 const LIFETIME: TimeDelta = TimeDelta::hours(24);
 const FIRST_PAUSE: TimeDelta = TimeDelta::seconds(30);

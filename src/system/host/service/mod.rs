@@ -14,7 +14,7 @@ use super::Host;
 use crate::domain::settings::words;
 use crate::domain::text;
 use crate::error::{Context, Error, Result};
-use crate::system::host::files;
+use crate::system::store::files;
 
 /// What a service needs of the user's shell. None is a secret, and none changes with the login.
 const KEPT: [&str; 8] = [
@@ -153,7 +153,7 @@ impl Host {
         })?;
         let file = service.file(kind);
         let is_new = !file.exists();
-        files::create_folder(&service.home.join("logs"))?;
+        files::create_dir(&service.home.join("logs"))?;
         files::replace(&file, definition.as_bytes())?;
         let started = match kind {
             ServiceKind::Launchd => launchd::start(self, service),

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::{Host, Service, TIME_TO_STOP};
 use crate::error::{Error, Result};
-use crate::system::host::files;
+use crate::system::store::files;
 
 fn name(service: &Service) -> String {
     format!("{}.service", service.name())
