@@ -6,6 +6,7 @@ pub mod checks;
 pub mod config;
 pub mod cron;
 pub mod detect;
+pub mod doubts;
 pub mod event;
 pub mod hand_over;
 pub mod history;

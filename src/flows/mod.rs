@@ -1,6 +1,7 @@
 //! What cq does, written to read from top to bottom. The command line and the page both call these.
 
 pub mod agent;
+pub mod artifacts;
 pub mod attempt;
 pub mod board;
 pub mod checkout;
@@ -9,6 +10,7 @@ pub mod control;
 pub mod demo;
 pub mod logs;
 pub mod notify;
+pub mod plan;
 pub mod projects;
 pub mod providers;
 pub mod recurring;

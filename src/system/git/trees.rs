@@ -74,6 +74,23 @@ impl Repo {
         Ok(self.blob(entry.id, MAX_TEXT)?.map(|blob| lossy(blob.content())))
     }
 
+    /// Whether `path` is in `commit`, or lies behind a link or a submodule that is.
+    pub fn may_hold(&self, commit: &str, path: &str) -> Result<bool> {
+        let tree = self.tree_id(commit)?;
+        for (end, _) in path.match_indices('/') {
+            match self.entry(tree, &path.as_bytes()[..end])? {
+                Some(entry) if entry.mode == FOLDER => {}
+                entry => return Ok(entry.is_some_and(|entry| !entry.is_file())),
+            }
+        }
+        Ok(self.entry(tree, path.as_bytes())?.is_some())
+    }
+
+    /// Whether the user's checkout ignores `path`.
+    pub fn ignores(&self, path: &str) -> Result<bool> {
+        Ok(self.raw.is_path_ignored(path)?)
+    }
+
     pub fn paths(&self, commit: &str) -> Result<Vec<String>> {
         let files = self.select(self.tree_id(commit)?, |entry| entry.filemode() != FOLDER)?;
         Ok(files.iter().map(|(path, _)| lossy(path)).collect())

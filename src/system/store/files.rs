@@ -128,6 +128,15 @@ pub fn save(path: &Path, bytes: &[u8]) -> Result<()> {
     persist(file, path)
 }
 
+/// Like [`save`], for what is too large to hold in memory. Gives its size.
+pub fn save_from(path: &Path, mut source: impl Read) -> Result<u64> {
+    let mut file = beside(path, b"")?;
+    let size = io::copy(&mut source, file.as_file_mut())
+        .context(|| format!("cannot write {}", path.display()))?;
+    file.as_file().sync_all()?;
+    persist(file, path).map(|()| size)
+}
+
 /// Like [`save`], but returns false rather than replace a file.
 pub fn create(path: &Path, bytes: &[u8]) -> Result<bool> {
     let file = beside(path, bytes)?;

@@ -1,0 +1,5 @@
+//! Helping the user to write good tasks.
+
+mod doubts;
+
+pub use doubts::{doubts, doubts_in};
