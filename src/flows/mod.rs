@@ -13,6 +13,7 @@ pub mod notify;
 pub mod plan;
 pub mod projects;
 pub mod providers;
+mod python;
 pub mod recurring;
 pub mod report;
 pub mod runner;

@@ -34,6 +34,8 @@ pub struct Surroundings {
     pub search_path: OsString,
     /// Set for every process, such as `CQ_TASK`.
     pub variables: Vec<(&'static str, OsString)>,
+    /// The folders of a slot that Python must import from; found after the first setup.
+    pub python_roots: OnceLock<Vec<PathBuf>>,
     min_free_mb: usize,
 }
 
@@ -65,6 +67,7 @@ impl Surroundings {
                 .unwrap_or_default(),
             search_path: home.search_path(settings.project.as_deref())?,
             variables: vec![("CQ_BIN", process::own_program()?.into())],
+            python_roots: OnceLock::new(),
             min_free_mb: config.night.min_free_mb,
         })
     }
@@ -156,11 +159,28 @@ impl Site {
         let mut env = process::environment(role, &self.place());
         env.retain(|name, _| inherits(&name.to_string_lossy()));
         let own = [("CQ_SLOT", self.number.to_string()), ("CQ_PORT", self.ports.first.to_string())];
-        for (name, value) in &self.around.settings.env {
+        // With one target folder for all slots, cargo would run another slot's test binary.
+        let is_shared_target = |name: &str, value: &str| {
+            name.starts_with("CARGO_")
+                && name.ends_with("_DIR")
+                && value.starts_with('/')
+                && !value.contains("CQ_SLOT")
+        };
+        for (name, value) in
+            self.around.settings.env.iter().filter(|(name, value)| !is_shared_target(name, value))
+        {
             let fill = |value: String, (own, with): &(&str, String)| {
                 value.replace(&format!("${{{own}}}"), with).replace(&format!("${own}"), with)
             };
             env.insert(name.into(), own.iter().fold(value.clone(), fill).into());
+        }
+        if let Some(roots) = self.around.python_roots.get().filter(|roots| !roots.is_empty()) {
+            let own = env.remove(&OsString::from("PYTHONPATH"));
+            let paths = own
+                .iter()
+                .flat_map(std::env::split_paths)
+                .chain(roots.iter().map(|root| self.dir.join(root)));
+            env.extend(std::env::join_paths(paths).ok().map(|paths| ("PYTHONPATH".into(), paths)));
         }
         env.extend(own.map(|(name, value)| (name.into(), value.into())));
         env.extend(self.around.variables.iter().map(|(name, value)| (name.into(), value.clone())));

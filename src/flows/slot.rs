@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::python;
 use super::site::{Ran, Site, Surroundings};
 use crate::domain::event::Step;
 use crate::domain::settings::{Globs, Shell};
@@ -218,6 +219,16 @@ impl Slot {
 
     /// Checks `commit` out and sets it up. Gives setup's run if that failed.
     pub fn prepare(&mut self, commit: &str, log: &Path) -> Result<Option<Ran>> {
+        let failed = self.set_up(commit, log)?;
+        let known = &self.site.around.python_roots;
+        if failed.is_none() && known.get().is_none() {
+            let roots = python::editable_roots(&self.site)?;
+            known.get_or_init(|| roots);
+        }
+        Ok(failed)
+    }
+
+    fn set_up(&mut self, commit: &str, log: &Path) -> Result<Option<Ran>> {
         let kept = self.clean(commit)?;
         (self.untouched, self.rewritten, self.has_services) = (None, None, false);
         self.provided = self.copy_ignored_files()?;

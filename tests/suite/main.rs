@@ -6,8 +6,13 @@ mod process;
 mod process_sandbox;
 
 mod attempt;
+mod crashes;
 mod git;
 mod git_odd;
 mod git_slots;
+mod harm;
+mod lanes;
+mod queue;
 mod recordings;
+mod verdicts;
 mod world;

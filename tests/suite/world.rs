@@ -242,6 +242,12 @@ impl World {
     }
 }
 
+/// Whether a process is running. A zombie that nobody reaps is not.
+pub fn is_alive(pid: &str) -> bool {
+    let state = Output::of(Command::new("ps").args(["-o", "stat=", "-p", pid.trim()])).stdout;
+    !state.trim().is_empty() && !state.trim().starts_with('Z')
+}
+
 pub fn write(path: &Path, content: &str) {
     fs::create_dir_all(path.parent().unwrap()).unwrap();
     fs::write(path, content).unwrap();
