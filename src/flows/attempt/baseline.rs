@@ -41,7 +41,7 @@ pub struct Green {
 
 #[derive(Clone)]
 pub struct Red {
-    /// The one task that is let try on this base, since it may be the repair.
+    /// The one task that is tried on this base, since it may be the repair.
     pub first: TaskId,
     pub how: String,
     pub output: String,
@@ -95,7 +95,7 @@ impl Run<'_> {
             return Err(self.broken_setup(&ran));
         }
         let found = Red {
-            first: self.id.clone(),
+            first: self.job.leader.clone(),
             how: ran.describe(),
             output: checks::excerpt(&ran.output, 6000),
         };

@@ -109,7 +109,7 @@ fn establish(run: &mut Run<'_>, bench: &mut Bench) -> Result<Change, Finish> {
         let (first, base) = (&red.first, &footing.base);
         if !has_passed(run, first) {
             let detail = format!(
-                "{base} is red ({}), and only {first} is let try on it; repair it, or `cq run ID` to run a task anyway",
+                "{base} is red ({}), so only {first} was tried on it; repair it, or `cq run ID` to run a task anyway",
                 red.how
             );
             return Err(Finish::hold_all(Reason::RedBase, detail, Some(red.first)));
@@ -184,7 +184,7 @@ fn open_work_slot(
     tip: &str,
 ) -> Result<Slot, Finish> {
     let mut slot = Slot::open(around, repo.root(), Name::Work(run.job.claim.lane))?;
-    let log = run.begin(Step::Setup)?;
+    let log = run.begin_setup()?;
     match slot.prepare(tip, &log)?.map(unless_stopped).transpose()? {
         Some(failed) if tip == change.start => Err(run.broken_setup(&failed)),
         // The work so far may be what broke it, and only the agent can mend that.

@@ -31,7 +31,7 @@ pub fn run(run: &mut Run<'_>) -> Result<Verdict, Finish> {
             let footing = run.footing(&repo, &run.identity(&repo)?, None)?;
             let mut slot =
                 Slot::open(&run.surroundings(Some(&repo))?, repo.root(), Name::Work(lane))?;
-            let log = run.begin(Step::Setup)?;
+            let log = run.begin_setup()?;
             match slot.prepare(&footing.start, &log)?.map(unless_stopped).transpose()? {
                 Some(failed) => Err(run.broken_setup(&failed)),
                 None => at(run, &slot.site),

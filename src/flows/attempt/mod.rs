@@ -40,6 +40,8 @@ pub struct Assignment {
     pub item: Arc<Item>,
     pub claim: Claim,
     pub is_forced: bool,
+    /// The first of the running tasks with this one's base and commands, which may be itself.
+    pub leader: TaskId,
     pub after: Vec<TaskId>,
     pub inputs: Vec<Input>,
     pub ground: Arc<Ground>,
@@ -161,6 +163,13 @@ impl Run<'_> {
         self.journal.append(Event::Step { step })?;
         (self.job.tell)(Tiding::Step(step));
         Ok(self.log(step))
+    }
+
+    fn begin_setup(&mut self) -> Result<PathBuf, Finish> {
+        match self.resolved.settings.setup {
+            Some(_) => self.begin(Step::Setup),
+            None => Ok(self.log(Step::Setup)),
+        }
     }
 
     fn log(&self, step: Step) -> PathBuf {

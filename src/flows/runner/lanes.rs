@@ -114,12 +114,16 @@ impl Batch<'_> {
             older.path.exists().then(|| home.put_away(&older)).transpose()?;
         }
 
+        let alike = self.lanes.values().filter(|lane| lane.needs.footing == needs.footing);
+        let leader =
+            alike.min_by_key(|lane| lane.shown.since).map_or(&id, |lane| &lane.file.id).clone();
         let (stop, sender, lane_id) = (Stop::default(), self.engine.sender.clone(), id.clone());
         let job = Assignment {
             home: home.clone(),
             config: Arc::clone(&self.config),
             item: Arc::clone(&entry.item),
             claim: claim.clone(),
+            leader,
             is_forced: self.admission.forced.contains(&id),
             after: needs.after.iter().filter_map(Link::id).cloned().collect(),
             inputs,
