@@ -12,6 +12,7 @@ mod logs;
 mod night;
 mod notify;
 mod output;
+mod pr;
 mod report;
 mod status;
 
@@ -70,6 +71,7 @@ enum Command {
 
     Report(report::Report),
     Open(report::Open),
+    Pr(pr::Pr),
 
     Notify(notify::Notify),
 
@@ -139,6 +141,7 @@ fn run(command: Command, cx: &Context) -> Result<ExitCode> {
         Command::Demo(command) => command.run(cx),
         Command::Report(command) => command.run(cx),
         Command::Open(command) => command.run(cx),
+        Command::Pr(command) => command.run(cx),
         Command::Notify(command) => command.run(cx),
         Command::Init(command) => command.run(cx),
         Command::Config(command) => command.run(cx),

@@ -63,13 +63,17 @@ pub enum Event {
         how: String,
         commit: Option<String>,
     },
+    /// The remote's `branch` is at `commit`.
     Pushed {
         commit: String,
+        branch: String,
     },
+    /// Opened, or brought up to date.
     PullRequest(PullRequest),
     /// Trouble on the pull request at this head commit has been handed to the agent.
     FollowedUp {
         head: String,
+        comments: Vec<String>,
     },
     /// Written by a later version of cq.
     #[serde(other)]

@@ -49,6 +49,8 @@ pub struct History {
     pub attempts: usize,
     pub start: Option<Start>,
     pub change: Option<Change>,
+    /// Every start that the branch has had, since each stays in its history.
+    pub footings: Vec<Change>,
     /// The branch's tip when cq last looked, and the change up to it.
     pub tip: Option<(String, Diffstat)>,
     pub session: Option<Session>,
@@ -65,8 +67,14 @@ pub struct History {
     pub ended_at: Option<Time>,
     pub landed_at: Option<Time>,
     pub pushed: Option<String>,
+    /// The branch's name on the remote.
+    pub pushed_as: Option<String>,
     pub pull_request: Option<PullRequest>,
+    /// The commit that the pull request's body describes.
+    pub described: Option<String>,
+    /// The head commits, and the review comments, that have been handed to the agent.
     pub followed_up: Vec<String>,
+    pub comments_seen: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -173,7 +181,8 @@ impl History {
         let starts_over = retry.fresh || self.landed_at.is_some();
         if starts_over {
             (self.change, self.tip, self.session, self.landed_at) = (None, None, None, None);
-            (self.pushed, self.pull_request) = (None, None);
+            (self.pushed, self.pushed_as, self.pull_request, self.described) = Default::default();
+            (self.footings, self.followed_up, self.comments_seen) = Default::default();
         }
         let previous = self.verdict.take().filter(|_| !starts_over);
         let summary = self.attempt.summary.take().filter(|_| !starts_over);
@@ -222,6 +231,7 @@ impl Fold for History {
             Event::Branched(change) => {
                 // What was committed on another start is not this attempt's to amend.
                 attempt.commits.clear();
+                self.footings.push(change.clone());
                 (self.change, self.tip) = (Some(change), None);
             }
             Event::Asked(round) => {
@@ -270,9 +280,16 @@ impl Fold for History {
             Event::Ended(verdict) => (self.verdict, self.ended_at) = (Some(verdict), Some(at)),
             Event::Retried(retry) => self.retry = Some(retry),
             Event::Landed { .. } => self.landed_at = Some(at),
-            Event::Pushed { commit } => self.pushed = Some(commit),
-            Event::PullRequest(pull_request) => self.pull_request = Some(pull_request),
-            Event::FollowedUp { head } => self.followed_up.push(head),
+            Event::Pushed { commit, branch } => {
+                (self.pushed, self.pushed_as) = (Some(commit), Some(branch));
+            }
+            Event::PullRequest(pull_request) => {
+                (self.pull_request, self.described) = (Some(pull_request), self.pushed.clone());
+            }
+            Event::FollowedUp { head, comments } => {
+                self.followed_up.push(head);
+                self.comments_seen.extend(comments);
+            }
             Event::Step { .. } | Event::Noted { .. } | Event::Crashed | Event::Unknown => {}
         }
     }

@@ -16,6 +16,7 @@ pub mod outcome;
 pub mod power;
 pub mod prompt;
 pub mod provider;
+pub mod pull_request;
 pub mod schedule;
 pub mod secrets;
 pub mod settings;

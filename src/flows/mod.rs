@@ -13,6 +13,7 @@ pub mod notify;
 pub mod plan;
 pub mod projects;
 pub mod providers;
+pub mod pull_requests;
 mod python;
 pub mod recurring;
 pub mod report;

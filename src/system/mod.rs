@@ -1,6 +1,7 @@
 //! Each thing outside the process, with one owner.
 
 pub mod git;
+pub mod github;
 pub mod host;
 pub mod notify;
 pub mod process;

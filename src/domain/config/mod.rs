@@ -48,6 +48,8 @@ table! {
         /// For the planner: what matters in this project, and the projects that bear on it.
         notes: Option<String> = None,
         related: Vec<String> = Vec::new(),
+        /// Not a setting, so that no task can choose where a token is sent.
+        github_api: Option<String> = None,
     }
 }
 

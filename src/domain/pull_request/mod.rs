@@ -1,0 +1,123 @@
+//! What a pull request says. Words from a task or an agent stay in code blocks, where GitHub
+//! renders no markup and notifies nobody.
+
+pub mod feedback;
+#[cfg(test)]
+mod tests;
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::outcome::Outcome;
+use super::text::{self, code, count};
+use super::view::TaskView;
+
+/// Together well under GitHub's 65,536 characters, even if every fence is as long as its content.
+const SECTION_BYTES: usize = 6_000;
+const WIDTH: usize = 100;
+
+pub struct Description<'a> {
+    pub task: &'a TaskView,
+    pub text: &'a str,
+    pub closes: Option<usize>,
+    /// The pull request's head, which has moved past the task's commit if people added to it.
+    pub head: &'a str,
+    /// The pull requests, or else the branches, that this one is built on.
+    pub parents: &'a [String],
+    pub redact: &'a dyn Fn(&str) -> String,
+}
+
+impl Description<'_> {
+    pub fn title(&self) -> String {
+        // A zero-width space keeps `@name` from being a mention.
+        let title = text::one_line(&(self.redact)(&self.task.title), 100);
+        without_closing_keywords(&title).replace('@', "@\u{200b}")
+    }
+
+    pub fn body(&self) -> String {
+        let task = self.task;
+        let block = |content: &str| {
+            let content = without_closing_keywords(&(self.redact)(&text::plain(content)));
+            text::fenced("text", &text::abridge(&wrapped(&content), SECTION_BYTES))
+        };
+        let flags: Vec<String> = task.flags.iter().map(|flag| code(flag.word())).collect();
+        let commit = short(task.commit.as_deref().unwrap_or(self.head));
+        let mut blocks = vec![match task.outcome {
+            Some(Outcome::Pass) => format!("**PASS**: cq saw the verify command pass on {commit}."),
+            _ => format!("**REVIEW** ({}): a person must look at {commit}.", flags.join(", ")),
+        }];
+        if commit != short(self.head) {
+            blocks.push("cq has not verified the commits that were added after that one.".into());
+        }
+        if !self.parents.is_empty() {
+            blocks.push(format!("Built on {}.", self.parents.join(", ")));
+        }
+        blocks.extend(self.closes.map(|issue| format!("Closes #{issue}")));
+        blocks.extend(task.summary.iter().map(|it| format!("## Hand-over\n\n{}", block(it))));
+        blocks.push(format!("## Evidence\n\n{}", block(&self.evidence())));
+        blocks.push(format!("## Task\n\n{}", block(self.text)));
+        let body = blocks.join("\n\n");
+        format!("{body}{}", seal(&body))
+    }
+
+    fn evidence(&self) -> String {
+        let task = self.task;
+        let findings = task.findings.iter();
+        let mut lines: Vec<String> = task.reason.iter().chain(&task.evidence).cloned().collect();
+        lines.extend(findings.map(|it| format!("{}:{}: {}", it.path, it.line, it.message)));
+        let run = [
+            Some(format!("task {}", task.id)),
+            task.provider.clone(),
+            task.model.clone(),
+            task.fix_rounds.map(|rounds| count(rounds, "fix round")),
+            task.diffstat.map(|diffstat| diffstat.to_string()),
+        ];
+        lines.push(run.into_iter().flatten().collect::<Vec<_>>().join(" · "));
+        lines.join("\n")
+    }
+}
+
+pub fn short(commit: &str) -> &str {
+    &commit[..commit.floor_char_boundary(10)]
+}
+
+fn seal(body: &str) -> String {
+    format!("\n\n<!-- cq {} -->", text::digest([body]))
+}
+
+/// Whether a body is still as cq wrote it, so that replacing it loses nobody's words.
+pub fn is_unedited(body: &str) -> bool {
+    body.rfind("\n\n<!-- cq ").is_some_and(|at| body[at..].trim_end() == seal(&body[..at]))
+}
+
+/// Makes `fixes #12` into `fixes issue #12`, which closes nothing. A code block is no protection,
+/// since a squash merge can make the body a commit message.
+pub fn without_closing_keywords(text: &str) -> String {
+    static KEYWORD: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(
+            r"(?i-u)\b(close[sd]?|fix(?:e[sd])?|resolve[sd]?)\b[:\s]*((?:[\w.-]+/[\w.-]+)?#\d|gh-\d|https?://[!-~]+/(?:issues|pull)/\d)",
+        )
+        .expect("the pattern is valid")
+    });
+    if !(text.contains(['#', '/']) || text.to_lowercase().contains("gh-")) {
+        return text.to_owned();
+    }
+    KEYWORD.replace_all(text, "$1 issue $2").into_owned()
+}
+
+/// GitHub does not wrap the lines of a code block.
+fn wrapped(text: &str) -> String {
+    let (mut out, mut column) = (String::new(), 0);
+    for word in text.split_inclusive([' ', '\n']) {
+        let width = word.trim_end().chars().count();
+        if column > 0 && width > 0 && column + width > WIDTH {
+            out.truncate(out.trim_end_matches(' ').len());
+            out.push('\n');
+            column = 0;
+        }
+        out.push_str(word);
+        column = if word.ends_with('\n') { 0 } else { column + width + 1 };
+    }
+    out
+}

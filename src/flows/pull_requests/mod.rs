@@ -1,0 +1,11 @@
+//! Publishing finished changes as branches and pull requests, and acting on what becomes of them.
+//!
+//! Nothing here changes an outcome by failing: what is left undone is tried again next time.
+
+mod branch;
+mod origin;
+mod outgoing;
+mod publish;
+
+pub use origin::Origins;
+pub use publish::{open, publish, unpublished};
