@@ -13,6 +13,7 @@ mod git_slots;
 mod harm;
 mod lanes;
 mod queue;
+mod real;
 mod recordings;
 mod verdicts;
 mod world;
