@@ -1,6 +1,7 @@
 //! The command line: the only layer that prints. Results go to stdout, all else to stderr.
 
 mod add;
+mod completions;
 mod config;
 mod demo;
 mod edit;
@@ -77,6 +78,8 @@ enum Command {
 
     Init(init::Init),
     Config(config::ConfigCommand),
+    Completions(completions::Completions),
+    Man(completions::Man),
 }
 
 /// The global options.
@@ -86,6 +89,12 @@ pub struct Context {
 }
 
 impl Context {
+    fn new(home: Option<PathBuf>, json: bool) -> Self {
+        let named =
+            || std::env::var_os("CQ_HOME").filter(|home| !home.is_empty()).map(PathBuf::from);
+        Self { home: home.or_else(named), json }
+    }
+
     fn home(&self) -> Result<Home> {
         Home::open(self.home.as_deref())
     }
@@ -108,10 +117,9 @@ impl Context {
 }
 
 pub fn main() -> ExitCode {
+    completions::answer_if_asked();
     let Cli { home, json, command } = Cli::parse();
-    let home = home
-        .or_else(|| std::env::var_os("CQ_HOME").filter(|home| !home.is_empty()).map(PathBuf::from));
-    run(command, &Context { home, json }).unwrap_or_else(|error| {
+    run(command, &Context::new(home, json)).unwrap_or_else(|error| {
         output::error(&error);
         ExitCode::from(match error.kind {
             ErrorKind::Usage | ErrorKind::NotFound => 2,
@@ -145,5 +153,7 @@ fn run(command: Command, cx: &Context) -> Result<ExitCode> {
         Command::Notify(command) => command.run(cx),
         Command::Init(command) => command.run(cx),
         Command::Config(command) => command.run(cx),
+        Command::Completions(command) => command.run(cx),
+        Command::Man(command) => command.run(cx),
     }
 }
