@@ -12,6 +12,8 @@ mod git_odd;
 mod git_slots;
 mod harm;
 mod lanes;
+mod layers;
+mod manual;
 mod queue;
 mod real;
 mod recordings;
