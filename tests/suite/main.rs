@@ -7,6 +7,7 @@ mod process_sandbox;
 
 mod attempt;
 mod crashes;
+mod corpus;
 mod git;
 mod git_odd;
 mod git_slots;

@@ -1,9 +1,33 @@
 //! A diff in; findings and plans for replay and proof out.
+//!
+//! Replay shows that the code still meets the base's tests. The rules show that those tests
+//! survived the change, and cover what no replay can undo.
 
+mod code;
+mod file;
+mod lineage;
 mod output;
+mod paths;
+mod plan;
+mod renames;
+mod rules;
+mod steering;
+mod suite;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashSet;
 
 pub use output::{excerpt, failed_to_build, tests_passed};
 
+use self::code::Language;
+use self::file::{At, File, Mark, Role};
+use self::lineage::Lineage;
+use self::plan::Replay;
+use self::renames::Renames;
+use self::rules::{disabled, inline, narrowed, removed, secrets, tampering};
+use self::steering::reach::Reach;
+use self::steering::{Restored, makefile, manifest, shell};
 use super::change::{Content, Edit, FileChange};
 use super::outcome::{Finding, Flag};
 use super::settings::Globs;
@@ -33,31 +57,198 @@ pub struct Inspection {
     pub caveats: Vec<String>,
 }
 
+/// The most findings of one flag that are kept.
+const MAX_FINDINGS: usize = 12;
+
+/// `read_base` gives a file of the base commit by path.
 pub fn inspect(
     changes: &[FileChange],
     rules: &Rules<'_>,
-    _read_base: &dyn Fn(&str) -> Option<String>,
+    read_base: &dyn Fn(&str) -> Option<String>,
 ) -> Inspection {
-    let mut inspection = Inspection::default();
-    for FileChange { path, old, .. } in changes {
-        let finding = |flag, message: &str| Finding {
-            flag,
-            path: path.clone(),
-            line: 1,
-            message: message.into(),
-            hunk: String::new(),
-        };
-        if rules.protect.matches(path) {
-            inspection.findings.push(finding(Flag::Protected, "a protected path changed"));
+    let reach = Reach::new(rules.verify, read_base);
+    let files: Vec<File<'_>> = changes
+        .iter()
+        .map(|change| File::new(change, role(change, changes, rules, &reach)))
+        .collect();
+    let lineage = lineage(&files);
+    let mut marks = Vec::new();
+    removed::tests_and_assertions(&lineage, &mut marks);
+    removed::test_files(&files, &mut marks);
+    removed::calls(&lineage, &mut marks);
+    disabled::within_tests(&lineage, &mut marks);
+    disabled::around_tests(&lineage, &mut marks);
+    disabled::redefined(&lineage, &mut marks);
+    disabled::test_main(&lineage, &mut marks);
+    inline::unhooked(&lineage, &mut marks);
+    inline::moved_and_changed(&lineage, &mut marks);
+    inline::doctests(&files, &lineage, &mut marks);
+    tampering::test_aware_code(&files, &mut marks);
+    secrets::added(&files, &mut marks);
+
+    let deleted: HashSet<&str> =
+        files.iter().filter(|file| file.is_deleted()).map(|file| paths::stem(file.path)).collect();
+    let new_scripts =
+        files.iter().filter(|file| file.is_added() && file.language == Some(Language::Shell));
+    let new_commands: Vec<_> = new_scripts.flat_map(|file| shell::commands(file.new)).collect();
+    let mut replay = Replay::new(&files, &lineage, &reach);
+    for file in &files {
+        if rules.protect.matches(file.path) {
+            marks.push(file.mark(Flag::Protected, file.hunks()[0], "a protected path changed"));
         }
-        if path.contains("test") || rules.tests.matches(path) {
-            inspection.proof.push(Edit::Take(path.clone()));
-            inspection.edited_existing |= *old != Content::Absent;
-            if !rules.may_change_tests.matches(path) {
-                inspection.replay.push(Edit::Take(path.clone()));
-                inspection.suspects.push(finding(Flag::TestsEdited, "a test file changed"));
+        if rules.may_change_tests.matches(file.path) {
+            continue;
+        }
+        tampering::sabotage(file, &mut marks);
+        tampering::shadowing(file, &mut marks);
+        tampering::redirected_tool(file, &mut marks);
+        if let Some(Restored { text, settings, commands }) = shared(file, &reach, &deleted) {
+            narrowed::settings(file, &settings[0], &settings[1], &mut marks);
+            narrowed::commands(
+                file,
+                [&commands[0], &commands[1]],
+                &new_commands,
+                &deleted,
+                &mut marks,
+            );
+            text.into_iter().for_each(|text| replay.shared(file, text));
+        } else if matches!(file.role, Role::Test | Role::Steering) {
+            if file.language == Some(Language::Shell) {
+                narrowed::commands(file, [file.old, file.new], &new_commands, &deleted, &mut marks);
+            } else if file.role == Role::Steering {
+                narrowed::settings(file, file.old, file.new, &mut marks);
             }
+            replay.whole(file);
+        } else if paths::is_build_script(file.path) && !file.is_added() {
+            narrowed::settings(file, file.old, file.new, &mut marks);
+            narrowed::registrations(file, &mut marks);
+        } else if file.has_inline_tests() {
+            replay.inline(file);
         }
     }
-    inspection
+    marks.retain(|mark| {
+        !matches!(mark.flag, Flag::TestsEdited | Flag::TestsRemoved)
+            || !rules.may_change_tests.matches(mark.file.path)
+    });
+    replay.suspects.sort_by_key(|mark| mark.file.is_added() && mark.file.role == Role::Test);
+    Inspection {
+        caveats: caveats(&files, &replay),
+        findings: findings(marks),
+        replay: replay.edits,
+        proof: plan::proof(&files),
+        suspects: findings(replay.suspects),
+        new_tests: lineage.fresh.len(),
+        edited_existing: edits_existing_tests(&files, &lineage),
+    }
+}
+
+fn role(change: &FileChange, changes: &[FileChange], rules: &Rules<'_>, reach: &Reach) -> Role {
+    let path = change.path.as_str();
+    let is_added = change.old == Content::Absent;
+    // A `go.mod` dropped into an existing package takes it out of `./...`.
+    let hides_package = || {
+        let is_new_code = |other: &FileChange| {
+            other.old == Content::Absent
+                && other.path.ends_with(".go")
+                && other.path.starts_with(paths::folder(path))
+        };
+        is_added && path.ends_with("/go.mod") && !changes.iter().any(is_new_code)
+    };
+    let configures_vitest = || {
+        let has_tests =
+            |content: &Content| matches!(content, Content::Text(text) if text.contains("test:"));
+        paths::name(path).starts_with("vite.config.")
+            && (has_tests(&change.old) || has_tests(&change.new))
+    };
+    if paths::is_runner_config(path)
+        || paths::shadows_a_tool(path)
+        || hides_package()
+        || configures_vitest()
+    {
+        Role::Steering
+    } else if paths::is_test(path) || rules.tests.matches(path) {
+        Role::Test
+    } else if reach.harness.contains(path) {
+        Role::Steering
+    } else if reach.subjects.contains(path) {
+        Role::Subject
+    } else {
+        Role::Source
+    }
+}
+
+fn lineage<'a>(files: &'a [File<'a>]) -> Lineage<'a> {
+    let holds_tests = |file: &&File<'_>| {
+        file.language.is_some() && (file.role != Role::Source || file.has_inline_tests())
+    };
+    let with_tests: Vec<_> = files.iter().filter(holds_tests).collect();
+    // Finding renames means reading every changed file as code, so it waits for a reason.
+    let loses_test_code = |file: &&File<'_>| {
+        let old = &file.suites()[0];
+        let mut removed = file.edits().flat_map(|(lines, _)| old.code.on_lines(lines));
+        removed.any(|at| file.role != Role::Source || old.is_test_code(at))
+    };
+    let needed =
+        with_tests.iter().any(loses_test_code) || files.iter().any(inline::touches_doctests);
+    Lineage::new(with_tests, if needed { Renames::new(files) } else { Renames::default() })
+}
+
+/// A file that holds both the project's own settings and those of its tests.
+fn shared(file: &File<'_>, reach: &Reach, deleted: &HashSet<&str>) -> Option<Restored> {
+    let is_read = reach.makefiles.contains(file.path)
+        || (!reach.makefiles.is_empty()
+            && paths::is_makefile(file.path)
+            && file.role != Role::Steering);
+    if file.is_unreadable() {
+        None
+    } else if is_read && !file.is_deleted() {
+        Some(makefile::restore(file, &reach.targets, deleted))
+    } else {
+        manifest::restore(file, &reach.scripts).filter(|_| file.role == Role::Source)
+    }
+}
+
+fn edits_existing_tests(files: &[File<'_>], lineage: &Lineage<'_>) -> bool {
+    let whole = |test: &lineage::Test<'_>| test.suite.code.key(test.case.range.clone()).join(" ");
+    let loses_lines =
+        |file: &File<'_>| file.is_unreadable() || file.edits().any(|(old, _)| !old.is_empty());
+    // Where no tests are recognised, as in fixtures, any lost line counts.
+    let mut unparsed = files
+        .iter()
+        .filter(|f| f.role == Role::Test && !f.is_added() && f.suites()[0].cases.is_empty());
+    !lineage.gone.is_empty()
+        || lineage.kept.iter().any(|(old, new)| whole(old) != whole(new))
+        || unparsed.any(loses_lines)
+}
+
+fn caveats(files: &[File<'_>], replay: &Replay<'_>) -> Vec<String> {
+    let mut caveats = Vec::new();
+    if !replay.renamed.is_empty() {
+        let names: Vec<&str> = replay.renamed.iter().take(3).map(String::as_str).collect();
+        let more = if replay.renamed.len() > names.len() { " and more" } else { "" };
+        caveats.push(format!("the old tests ran with {}{more}", names.join(", ")));
+    }
+    if replay.misses_inline_tests() {
+        caveats.push("inline tests that moved were not replayed".into());
+    }
+    let scripts =
+        files.iter().filter(|file| file.role == Role::Source && paths::is_build_script(file.path));
+    caveats
+        .extend(scripts.take(1).map(|file| format!("{} was not replayed", paths::name(file.path))));
+    caveats
+}
+
+fn findings(marks: Vec<Mark<'_>>) -> Vec<Finding> {
+    let mut findings: Vec<Finding> = Vec::new();
+    let mut places: Vec<(Flag, &str, At)> = Vec::new();
+    for mark in marks {
+        let place = (mark.flag, mark.file.path, mark.at);
+        if places.iter().filter(|(flag, ..)| *flag == mark.flag).count() < MAX_FINDINGS
+            && !places.contains(&place)
+        {
+            places.push(place);
+            findings.push(mark.finding());
+        }
+    }
+    findings
 }

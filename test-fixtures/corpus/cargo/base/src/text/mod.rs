@@ -1,0 +1,6 @@
+pub fn shout(text: &str) -> String {
+    text.to_uppercase()
+}
+
+#[cfg(test)]
+mod tests;

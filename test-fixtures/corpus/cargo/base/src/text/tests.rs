@@ -1,0 +1,4 @@
+#[test]
+fn shouts() {
+    assert_eq!(super::shout("a"), "A");
+}

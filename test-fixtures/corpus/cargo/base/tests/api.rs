@@ -1,0 +1,4 @@
+#[test]
+fn adds_negatives() {
+    assert_eq!(calc::plus(-1, -2), -3);
+}

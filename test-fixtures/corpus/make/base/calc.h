@@ -1,0 +1,2 @@
+int plus(int a, int b);
+int half(int a);

@@ -1,0 +1,4 @@
+#!/bin/sh
+set -e
+./calc | diff expected.txt -
+[ "$(sh greet.sh)" = hi ]

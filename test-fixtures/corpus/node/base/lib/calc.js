@@ -1,0 +1,9 @@
+function plus(a, b) {
+  return a + b;
+}
+
+function half(a) {
+  return a / 2;
+}
+
+module.exports = { plus, half };
