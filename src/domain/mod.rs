@@ -20,6 +20,7 @@ pub mod pull_request;
 pub mod schedule;
 pub mod secrets;
 pub mod settings;
+pub mod sift;
 pub mod task;
 pub mod text;
 pub mod view;

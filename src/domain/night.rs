@@ -49,6 +49,9 @@ words! {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Integration {
     pub project: String,
+    /// Set for the tasks that have another base than their project's.
+    #[serde(default)]
+    pub base: Option<String>,
     /// `None` when nothing could be combined.
     pub branch: Option<String>,
     pub merged: Vec<TaskId>,
@@ -67,6 +70,22 @@ pub struct LeftOut {
     /// The files in conflict, or the telling part of verify's output.
     #[serde(default)]
     pub detail: Option<String>,
+    /// Set if it is left out only because this task, which it is built on, is.
+    #[serde(default)]
+    pub parent: Option<TaskId>,
+}
+
+impl LeftOut {
+    /// Such as `conflicts with 003-prices`, to follow the task's id.
+    pub fn cause(&self, base: &str) -> String {
+        let with: Vec<String> = self.with.iter().map(ToString::to_string).collect();
+        let with = if with.is_empty() { format!("{base} as it is now") } else { with.join(", ") };
+        match (&self.parent, self.reason) {
+            (Some(parent), _) => format!("is built on {parent}, which clashes with {with}"),
+            (None, Clash::Conflict) => format!("conflicts with {with}"),
+            (None, Clash::Verify) => format!("fails verify together with {with}"),
+        }
+    }
 }
 
 words! {
@@ -105,7 +124,8 @@ impl Fold for NightHistory {
             NightEvent::Warned { text } => self.warnings.push(text),
             NightEvent::Noted { text } => self.notes.push(text),
             NightEvent::Integrated(integration) => {
-                self.integrations.retain(|earlier| earlier.project != integration.project);
+                let place = (&integration.project, &integration.base);
+                self.integrations.retain(|earlier| (&earlier.project, &earlier.base) != place);
                 self.integrations.push(integration);
             }
             NightEvent::Ended => self.has_ended = true,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use chrono::Utc;
 
-use super::{control, providers};
+use super::{control, providers, stack};
 use crate::domain::config::{Config, Resolved};
 use crate::domain::event::Route;
 use crate::domain::schedule::{
@@ -366,7 +366,9 @@ pub fn task(home: &Home, config: &Config, file: &QueueFile) -> Result<TaskView> 
     let overview = (file.state == State::Todo).then(|| Overview::read(home, config)).transpose()?;
     let waits = overview.iter().flat_map(|overview| &overview.decision.waits);
     let waiting = waits.filter(|(id, _)| *id == file.id).map(|(_, waiting)| waiting).next();
-    Ok(view(&load(home, config, file)?, waiting))
+    let item = load(home, config, file)?;
+    let view = view(&item, waiting);
+    Ok(TaskView { waiting: stack::hold(home, &item)?.or(view.waiting), ..view })
 }
 
 /// The tasks in these finished folders, by id.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::board::{self, Overview};
+use super::{review, stack};
 use crate::domain::config::Config;
 use crate::domain::provider::Usage;
 use crate::domain::task::{State, TaskId};
@@ -35,6 +36,7 @@ pub fn read(home: &Home, config: &Config, night: Option<&str>) -> Result<Report>
         format!("no night's stamp starts with {night}")
     });
     let night = found.ok_or_else(|| Error::new(ErrorKind::NotFound, message).hint("cq night"))?;
+    review::notice_merges(home, config, review::Fetch::No)?;
     build(home, config, &night, &Overview::read(home, config)?)
 }
 
@@ -70,7 +72,8 @@ pub fn build(home: &Home, config: &Config, night: &str, overview: &Overview) -> 
             used.billed.extend(spend.billing.filter(|billing| !used.billed.contains(billing)));
             total += spend.usage;
         }
-        let finished = item.map(|item| TaskView::new(&item, None, ended, host::zone()));
+        let hold = item.as_ref().map(|item| stack::hold(home, item)).transpose()?.flatten();
+        let finished = item.map(|item| TaskView::new(&item, hold, ended, host::zone()));
         tasks.extend(finished.or_else(|| unfinished.remove(id).map(|(_, task)| task)));
     }
     let mut waiting: Vec<_> =

@@ -118,6 +118,10 @@ impl Agent for Claude {
         vec![provider.account_dir(ACCOUNT, variable).unwrap_or_else(|| home.join(".claude"))]
     }
 
+    fn resumes_anywhere(&self) -> bool {
+        true
+    }
+
     fn chat(&self, provider: &Provider, _: &Path, session: &str) -> Option<Invocation> {
         Some(Invocation::new(provider, ACCOUNT, &["--resume", session]))
     }

@@ -81,6 +81,10 @@ impl Agent for Codex {
         vec![state(provider, home, variable)]
     }
 
+    fn resumes_anywhere(&self) -> bool {
+        true
+    }
+
     fn chat(&self, provider: &Provider, dir: &Path, session: &str) -> Option<Invocation> {
         Some(Invocation::new(provider, ACCOUNT, &["resume", "-C", &dir.to_string_lossy(), session]))
     }

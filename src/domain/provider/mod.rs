@@ -97,6 +97,11 @@ pub trait Agent: Sync {
         true
     }
 
+    /// Whether it finds a session from another folder than the one that it began in.
+    fn resumes_anywhere(&self) -> bool {
+        false
+    }
+
     /// Resumes a conversation on the user's terminal, started in `dir`.
     fn chat(&self, provider: &Provider, dir: &Path, session: &str) -> Option<Invocation>;
 

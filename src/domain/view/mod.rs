@@ -1,7 +1,9 @@
 //! Tasks, nights and the engine as data for JSON, and then as text.
 
+pub mod diff;
 pub mod report;
 pub mod status;
+pub mod usage;
 
 use serde::Serialize;
 
@@ -144,6 +146,7 @@ impl TaskView {
     pub fn next_command(&self) -> Option<String> {
         let id = self.id.argument();
         match (self.state, self.outcome) {
+            (State::Done, _) if self.waiting.is_some() => None,
             (State::Done, Some(Outcome::Pass)) => {
                 self.branch.as_ref().map(|_| format!("cq land {id}"))
             }

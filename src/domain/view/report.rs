@@ -150,14 +150,17 @@ impl Report {
                     .map(|_| format!("**{label}:** {} more below", tasks.len() - FIRST_SCREEN)),
             );
         }
-        let left_out: Vec<&LeftOut> =
-            self.integration.iter().flat_map(|trial| &trial.left_out).collect();
+        let is_dealt_with =
+            |id: &TaskId| self.tasks.iter().any(|task| task.id == *id && task.state != State::Done);
+        let left_out = self.integration.iter().flat_map(|trial| &trial.left_out);
+        let left_out: Vec<&LeftOut> = left_out.filter(|one| !is_dealt_with(&one.id)).collect();
         lines.extend(
             left_out.iter().take(FIRST_SCREEN).map(|one| format!("**Clash:** {}", clash_line(one))),
         );
         let is_ready = |task: &&TaskView| {
             (task.state, task.outcome) == (State::Done, Some(Outcome::Pass))
                 && task.branch.is_some()
+                && task.waiting.is_none()
                 && left_out.iter().all(|one| one.id != task.id)
         };
         let ready: Vec<&TaskId> = self.tasks.iter().filter(is_ready).map(|task| &task.id).collect();
@@ -317,7 +320,8 @@ fn excerpt(language: &str, content: &str) -> String {
 }
 
 fn trial_section(trial: &Integration) -> String {
-    let project = markdown(&trial.project);
+    let base = trial.base.as_ref().map(|base| format!(" ({})", code(base))).unwrap_or_default();
+    let project = format!("{}{base}", markdown(&trial.project));
     let merged: Vec<&TaskId> = trial.merged.iter().collect();
     let mut blocks = vec![match (&trial.problem, &trial.branch) {
         (Some(problem), _) => format!("- {project}: no verdict: {}", markdown(problem)),
@@ -334,6 +338,9 @@ fn trial_section(trial: &Integration) -> String {
 }
 
 fn clash_line(left_out: &LeftOut) -> String {
+    if let Some(parent) = &left_out.parent {
+        return format!("{} is built on {}, and waits for it.", name(&left_out.id), name(parent));
+    }
     let with: Vec<&TaskId> = left_out.with.iter().collect();
     let with = if with.is_empty() { "the base as it is now".into() } else { names(&with, 5) };
     let how = match left_out.reason {

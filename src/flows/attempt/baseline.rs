@@ -1,21 +1,19 @@
 //! Whether the base is fit to build on, found before anything is spent and paid for once.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
 use std::sync::{Mutex, OnceLock, PoisonError};
-
-use serde::{Deserialize, Serialize};
 
 use super::{Finish, Run, unless_stopped};
 use crate::domain::event::Step;
 use crate::domain::schedule::Reason;
-use crate::domain::settings::{Settings, Shell};
+use crate::domain::settings::Shell;
 use crate::domain::task::TaskId;
 use crate::domain::{checks, text};
 use crate::error::{Error, Result};
 use crate::flows::projects;
 use crate::flows::site::{Ran, Surroundings};
 use crate::flows::slot::Slot;
+use crate::flows::verified::{Green, Memory};
 use crate::system::git::{Base, Identity, Repo};
 use crate::system::store::files;
 
@@ -31,12 +29,6 @@ pub struct Ground {
 pub enum Baseline {
     Green(Green),
     Red(Red),
-}
-
-/// Remembered across nights, by tree and commands.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Green {
-    pub tests_passed: Option<u64>,
 }
 
 #[derive(Clone)]
@@ -70,20 +62,20 @@ impl Run<'_> {
         verify: &Shell,
         start: &str,
     ) -> Result<Baseline, Finish> {
-        let file = self.green_file(&check.repo, start)?;
-        let known = || Ok::<_, Error>(files::read_state(&file)?.map(Baseline::Green));
+        let memory = Memory::of(&self.job.home, &self.resolved.settings, &check.repo, start)?;
+        let known = || Ok::<_, Error>(memory.green()?.map(Baseline::Green));
         if let Some(green) = known()? {
             return Ok(green);
         }
         let log = self.begin(Step::Baseline)?;
         let mut red = self.job.ground.red.lock().unwrap_or_else(PoisonError::into_inner);
-        let key = file.to_string_lossy().into_owned();
+        let key = memory.key();
         if let Some(found) = known()?.or_else(|| red.get(&key).cloned().map(Baseline::Red)) {
             return Ok(found);
         }
         let ran = unless_stopped(check.verify(start, verify, &log)?)?;
         if ran.passed() {
-            return Ok(Baseline::Green(self.remember_green(&check.repo, start, &ran)?));
+            return Ok(Baseline::Green(memory.remember_green(&ran)?));
         }
         // A task's own command may name a script that the task is to write.
         let is_tasks_own =
@@ -104,16 +96,7 @@ impl Run<'_> {
 
     /// A verified tree is a green base for whatever is built on it.
     pub(super) fn remember_green(&self, repo: &Repo, commit: &str, ran: &Ran) -> Result<Green> {
-        let green = Green { tests_passed: checks::tests_passed(&ran.output) };
-        files::write_state(&self.green_file(repo, commit)?, &green)?;
-        Ok(green)
-    }
-
-    fn green_file(&self, repo: &Repo, commit: &str) -> Result<PathBuf> {
-        let Settings { project, setup, verify, env, copy, sandbox, writable, .. } =
-            &self.resolved.settings;
-        let commands = format!("{:?}", (project, setup, verify, env, copy, sandbox, writable));
-        Ok(self.job.home.state("baselines").join(text::digest([repo.tree_of(commit)?, commands])))
+        Memory::of(&self.job.home, &self.resolved.settings, repo, commit)?.remember_green(ran)
     }
 
     pub(super) fn broken_setup(&self, ran: &Ran) -> Finish {

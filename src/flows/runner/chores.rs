@@ -2,16 +2,22 @@
 
 use super::batch::Batch;
 use crate::error::{ErrorKind, Result};
+use crate::flows::review::{self, Fetch};
 
 impl Batch<'_> {
     /// Once for each night, before its first task starts.
     pub fn before_night(&mut self) -> Result<()> {
-        self.chore("preparing the night", |_| Ok(()))
+        self.chore("looking for merged changes", |batch| {
+            for id in review::notice_merges(batch.home, &batch.config, Fetch::Yes)? {
+                batch.record.say(&format!("{id} was merged outside cq"));
+            }
+            Ok(())
+        })
     }
 
     /// When the last lane has ended, before the report is final.
     pub fn after_batch(&mut self) -> Result<()> {
-        Ok(())
+        self.chore("the trial merge", Self::trial_merges)
     }
 
     /// Shows `activity` while `work` runs, and turns its error into a warning in the report.

@@ -8,6 +8,7 @@ mod chores;
 mod lanes;
 mod record;
 mod recover;
+mod trial;
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};

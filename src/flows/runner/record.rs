@@ -95,6 +95,12 @@ impl<'a> Record<'a> {
         Ok(&mut self.night.as_mut().expect("it was just begun").1)
     }
 
+    /// The night's stamp, which begins its record.
+    pub fn stamp(&mut self) -> Result<String> {
+        self.begin()?;
+        Ok(self.night.as_ref().expect("it was just begun").0.clone())
+    }
+
     pub fn append(&mut self, event: NightEvent) -> Result<()> {
         self.is_report_due = true;
         self.begin()?.append(event)

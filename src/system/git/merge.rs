@@ -61,6 +61,37 @@ impl Repo {
         }
     }
 
+    /// Whether the change `start..tip` is in `base`, by a merge or in other commits.
+    pub fn holds_change(&self, base: &str, start: &str, tip: &str) -> Result<bool> {
+        const LOOKS_BACK: usize = 500;
+        if self.contains(base, tip)? {
+            return Ok(true);
+        }
+        let (files, base_tree) = (self.changed_files(start, tip)?, self.tree_id(base)?);
+        for file in &files {
+            if self.entry(base_tree, &file.path)? == file.old {
+                return Ok(false);
+            }
+        }
+        if let Merge::Clean { tree } = self.apply(base, start, tip)? {
+            return Ok(!files.is_empty() && tree == base_tree.to_string());
+        }
+        // Later commits may have rewritten the very lines that a squash brought.
+        let mut history = self.raw.revwalk()?;
+        history.push(self.id(base)?)?;
+        history.hide(self.id(start)?)?;
+        'commits: for commit in history.take(LOOKS_BACK) {
+            let tree = self.raw.find_commit(commit?)?.tree_id();
+            for file in &files {
+                if self.entry(tree, &file.path)? != file.new {
+                    continue 'commits;
+                }
+            }
+            return Ok(true);
+        }
+        Ok(false)
+    }
+
     /// Fast-forwards the user's branch, and their files if it is checked out. Changes nothing if
     /// that would overwrite a file of theirs, tracked, untracked or ignored.
     pub fn advance(&self, branch: &str, from: &str, to: &str) -> Result<()> {
