@@ -4,9 +4,11 @@ mod add;
 mod completions;
 mod config;
 mod demo;
+mod diff;
 mod edit;
 mod editor;
 mod init;
+mod land;
 mod list;
 mod live;
 mod logs;
@@ -15,7 +17,9 @@ mod notify;
 mod output;
 mod pr;
 mod report;
+mod review;
 mod status;
+mod usage;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -71,8 +75,15 @@ enum Command {
     Demo(demo::Demo),
 
     Report(report::Report),
+    Review(review::Review),
+    Diff(diff::Diff),
+    Land(land::Land),
+    Discard(land::Discard),
+    Retry(land::Retry),
     Open(report::Open),
+    Chat(land::Chat),
     Pr(pr::Pr),
+    Usage(usage::Usage),
 
     Notify(notify::Notify),
 
@@ -148,7 +159,14 @@ fn run(command: Command, cx: &Context) -> Result<ExitCode> {
         Command::Resume(command) => command.run(cx),
         Command::Demo(command) => command.run(cx),
         Command::Report(command) => command.run(cx),
+        Command::Review(command) => command.run(cx),
+        Command::Diff(command) => command.run(cx),
+        Command::Land(command) => command.run(cx),
+        Command::Discard(command) => command.run(cx),
+        Command::Retry(command) => command.run(cx),
         Command::Open(command) => command.run(cx),
+        Command::Chat(command) => command.run(cx),
+        Command::Usage(command) => command.run(cx),
         Command::Pr(command) => command.run(cx),
         Command::Notify(command) => command.run(cx),
         Command::Init(command) => command.run(cx),

@@ -146,9 +146,9 @@ pub fn markdown(page: &str) -> String {
                 new_line(&mut out);
                 out.push_str(&margin);
             }
-            Event::Text(block) if is_code => {
-                out.extend(block.lines().map(|line| format!("    {}\n", diff_line(line))))
-            }
+            Event::Text(block) if is_code => out.extend(
+                block.lines().map(|line| format!("    {}\n", diff_style(line).apply_to(line))),
+            ),
             Event::Text(words) if is_bold || is_heading => {
                 let colour = tone(words.split([' ', ':']).next().unwrap_or_default());
                 out.push_str(&colour.bold().apply_to(text::plain(&words)).to_string());
@@ -161,14 +161,13 @@ pub fn markdown(page: &str) -> String {
     out
 }
 
-/// One plain line of a unified diff, coloured.
-pub fn diff_line(line: &str) -> String {
+/// The colour of one line of a unified diff.
+pub fn diff_style(line: &str) -> Style {
     match line.chars().next() {
-        _ if line.starts_with("diff --git") => style(line).bold(),
-        Some('+') => style(line).green(),
-        Some('-') => style(line).red(),
-        Some('@') => style(line).cyan(),
-        _ => style(line),
+        _ if line.starts_with("diff --git") => Style::new().bold(),
+        Some('+') => Style::new().green(),
+        Some('-') => Style::new().red(),
+        Some('@') => Style::new().cyan(),
+        _ => Style::new(),
     }
-    .to_string()
 }

@@ -161,6 +161,19 @@ fn the_demo_shows_each_kind_of_ending() {
     assert_matches(&report["tasks"][1], json!({"fix_rounds": 1, "proof": "proven"}));
     assert_has(&demo.stderr, "scripted");
     assert_has(&demo.stderr, "usage limit");
+    let trial = &report["integration"][0];
+    assert_eq!(trial["merged"].as_array().unwrap().len(), 5);
+    assert_matches(
+        &trial["left_out"][0],
+        json!({"id": "007-rename-the-shop", "reason": "verify", "with": ["006-receipts"]}),
+    );
+
+    let home = demo.stderr.split("--home ").nth(1).unwrap().split(" review").next().unwrap();
+    let landing = world.cq(&["--home", home, "land", "--all", "--json"]).exits(1).json();
+    assert_eq!(
+        landing["landed"],
+        json!(["001-discounts", "002-format-prices", "003-count-items", "006-receipts"])
+    );
 }
 
 #[test]

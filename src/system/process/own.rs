@@ -64,6 +64,12 @@ pub fn interactive(command: &mut Command) -> Result<Option<i32>> {
     Ok(status?.code())
 }
 
+/// Forgets what was typed at the terminal and not yet read.
+pub fn drop_typed_keys() {
+    // SAFETY: it takes no pointers. It fails only off a terminal, where nothing is typed.
+    unsafe { libc::tcflush(libc::STDIN_FILENO, libc::TCIFLUSH) };
+}
+
 pub(super) fn not_started(program: &str, error: &io::Error) -> Error {
     match error.kind() {
         io::ErrorKind::NotFound => {
