@@ -119,6 +119,7 @@ fn project(named: &Entry, defaults: &Settings) -> Result<Project, Problem> {
         return Err(named
             .problem(format!("project `{}` needs a `path` that starts with / or ~", named.key)));
     }
+    settings.project = Some(named.key.clone());
     Ok(Project { name: named.key.clone(), keys, settings })
 }
 
