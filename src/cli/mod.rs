@@ -3,6 +3,7 @@
 mod add;
 mod completions;
 mod config;
+mod daemon;
 mod demo;
 mod diff;
 mod edit;
@@ -18,6 +19,7 @@ mod output;
 mod pr;
 mod report;
 mod review;
+mod schedule;
 mod status;
 mod usage;
 
@@ -89,6 +91,8 @@ enum Command {
 
     Init(init::Init),
     Config(config::ConfigCommand),
+    Schedule(schedule::Schedule),
+    Daemon(daemon::Daemon),
     Completions(completions::Completions),
     Man(completions::Man),
 }
@@ -171,6 +175,8 @@ fn run(command: Command, cx: &Context) -> Result<ExitCode> {
         Command::Notify(command) => command.run(cx),
         Command::Init(command) => command.run(cx),
         Command::Config(command) => command.run(cx),
+        Command::Schedule(command) => command.run(cx),
+        Command::Daemon(command) => command.run(cx),
         Command::Completions(command) => command.run(cx),
         Command::Man(command) => command.run(cx),
     }

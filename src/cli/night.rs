@@ -8,13 +8,16 @@ use clap::Args;
 use super::live::Display;
 use super::{Context, list, output};
 use crate::domain::config::Config;
+use crate::domain::schedule::Admission;
 use crate::domain::task::State;
 use crate::domain::text;
+use crate::domain::view::status::Live;
 use crate::error::{Error, Result};
 use crate::flows::board::{self, Overview};
 use crate::flows::control::{self, Request};
-use crate::flows::recurring;
 use crate::flows::runner::{Engine, Plan, Summary};
+use crate::flows::schedule::{self, Trouble};
+use crate::flows::{daemon, recurring};
 use crate::system::process;
 use crate::system::store::Home;
 
@@ -42,7 +45,13 @@ impl Night {
 }
 
 fn dry_run(cx: &Context, home: &Home, config: &Config) -> Result<ExitCode> {
-    let overview = Overview::read(home, config)?;
+    let mut overview = Overview::read(home, config)?;
+    if overview.live.admission.timed {
+        // The daemon shows what waits for the night, and this shows the night.
+        let live = Live { admission: Admission::unbounded(), ..overview.live };
+        overview =
+            Overview::new(overview.board, config, overview.conditions, overview.engine, Some(live));
+    }
     list::warn_of_strangers(&overview);
     let mut tasks = overview.tasks();
     tasks.retain(|task| task.state == State::Todo);
@@ -94,17 +103,27 @@ impl Run {
 }
 
 /// Becomes the engine, before any thread is started.
-pub fn start_engine(home: &Home, is_daemon: bool) -> Result<Engine> {
+fn start_engine(home: &Home) -> Result<Engine> {
     process::adopt_search_path(&home.search_path(None)?);
-    let engine = Engine::start(home, is_daemon)?;
+    let engine = Engine::start(home, false)?;
     engine.catch_signals()?;
     Ok(engine)
 }
 
 pub fn work(home: &Home, config: Config, request: Request) -> Result<Summary> {
-    let engine = start_engine(home, false)?;
-    let display = Display::new();
-    engine.run(Plan::new(config, request), &mut |progress| display.show(progress))
+    if home.engine()?.is_some_and(|engine| engine.is_daemon) {
+        output::progress("Handed to the daemon, which carries on if you press Ctrl-C.");
+        let display = Display::new();
+        return daemon::hand_over(home, &config, request, &mut |progress| display.show(progress));
+    }
+    let (started, engine, display) = (Utc::now(), start_engine(home)?, Display::new());
+    let summary = engine.run(Plan::new(config, request), &mut |progress| display.show(progress));
+    // The engine's last act is to deliver its notifications.
+    drop((display, engine));
+    if let Some(trouble) = schedule::trouble(home, Trouble::Notification, started)? {
+        output::warn(&trouble.message);
+    }
+    summary
 }
 
 fn conclude(cx: &Context, home: &Home, summary: &Summary) -> Result<ExitCode> {

@@ -11,6 +11,7 @@ use crate::domain::text;
 use crate::domain::view::report;
 use crate::error::Result;
 use crate::flows::board::Overview;
+use crate::flows::config;
 use crate::flows::status::{self, MOST_COUNTED};
 use crate::system::host;
 
@@ -27,9 +28,11 @@ impl Status {
     pub fn run(self, cx: &Context) -> Result<ExitCode> {
         let mut shown = String::new();
         loop {
-            let (home, config) = cx.open()?;
+            let home = cx.home()?;
+            let (config, broken) = config::in_force(&home)?;
             let overview = Overview::read(&home, &config)?;
-            let status = status::read(&home, &config, &overview)?;
+            let mut status = status::read(&home, &config, &overview)?;
+            status.warnings.extend(broken.map(|error| error.with_remedy()));
             if !self.watch {
                 list::warn_of_strangers(&overview);
                 return cx.print(&status, describe);

@@ -12,6 +12,7 @@ pub mod hand_over;
 pub mod history;
 pub mod judge;
 pub mod night;
+pub mod notice;
 pub mod outcome;
 pub mod power;
 pub mod prompt;
@@ -23,6 +24,7 @@ pub mod settings;
 pub mod sift;
 pub mod task;
 pub mod text;
+pub mod timer;
 pub mod view;
 pub mod when;
 

@@ -34,6 +34,13 @@ pub fn post(home: &Home, request: &Request) -> Result<std::path::PathBuf> {
     files::write_state(&path, request).map(|()| path)
 }
 
+/// Drops the requests posted before `time`: whoever posted them has given up on their engine.
+pub fn drop_requests(home: &Home, time: Time) -> Result<()> {
+    let (dir, first) = (home.state("requests"), time.timestamp_micros().to_string());
+    let names = files::names(&dir)?.into_iter().filter(|name| name.ends_with(".json"));
+    names.filter(|name| *name < first).try_for_each(|name| files::remove(&dir.join(name)))
+}
+
 pub fn take_requests(home: &Home) -> Result<Vec<Request>> {
     let dir = home.state("requests");
     let mut names = files::names(&dir)?;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use chrono::TimeZone;
 use serde::{Deserialize, Serialize};
 
-use crate::domain::cron::Due;
+use crate::domain::cron::{self, Due};
 use crate::domain::event::{Event, Firing, Input, Origin};
 use crate::domain::history::History;
 use crate::domain::settings::Entry as Key;
@@ -51,7 +51,10 @@ pub fn due(home: &Home, entry: &Entry, now: Time) -> Result<Option<Due>> {
     let cursor = cursor(home, &entry.file.id)?;
     let saved =
         || entry.file.path.metadata().and_then(|file| file.modified()).map_or(now, Time::from);
-    let since = cursor.since.filter(|_| cursor.cron == cron.to_string()).unwrap_or_else(saved);
+    let mut since = cursor.since.filter(|_| cursor.cron == cron.to_string()).unwrap_or_else(saved);
+    if cron::is_from_a_wrong_clock(since, now) {
+        since = now - chrono::TimeDelta::days(1);
+    }
     Ok(cron.due(since, now, host::zone()))
 }
 

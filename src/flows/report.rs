@@ -32,12 +32,17 @@ pub fn read(home: &Home, config: &Config, night: Option<&str>) -> Result<Report>
         Some(start) => home.nights()?.into_iter().rfind(|night| night.starts_with(start)),
         None => latest(home)?,
     };
-    let message = night.map_or("no night has run yet".into(), |night| {
-        format!("no night's stamp starts with {night}")
-    });
+    let missed = super::schedule::missed(home, config)?.filter(|_| night.is_none());
+    let missed = missed.map(|missed| missed.describe(chrono::Utc::now(), host::zone()));
+    let message = match night {
+        Some(night) => format!("no night's stamp starts with {night}"),
+        None => missed.clone().unwrap_or("no night has run yet".into()),
+    };
     let night = found.ok_or_else(|| Error::new(ErrorKind::NotFound, message).hint("cq night"))?;
     review::notice_merges(home, config, review::Fetch::No)?;
-    build(home, config, &night, &Overview::read(home, config)?)
+    let mut report = build(home, config, &night, &Overview::read(home, config)?)?;
+    report.warnings.splice(..0, missed);
+    Ok(report)
 }
 
 pub fn build(home: &Home, config: &Config, night: &str, overview: &Overview) -> Result<Report> {

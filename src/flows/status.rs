@@ -13,7 +13,7 @@ use crate::domain::schedule::{Reason, Waiting};
 use crate::domain::task::State;
 use crate::domain::view::TaskView;
 use crate::domain::view::status::Live;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::system::store::{Holder, Home};
 
 #[derive(Serialize)]
@@ -61,6 +61,7 @@ pub fn read(home: &Home, config: &Config, overview: &Overview) -> Result<Status>
     };
     let last_night = report::latest(home)?
         .and_then(|night| home.night_file(&night).metadata().and_then(|file| file.modified()).ok());
+    let warnings = super::schedule::warnings(home, config)?;
     Ok(Status {
         engine: overview.engine.clone(),
         paused: control::is_paused(home),
@@ -70,6 +71,6 @@ pub fn read(home: &Home, config: &Config, overview: &Overview) -> Result<Status>
         failed: home.count(State::Failed, MOST_COUNTED),
         providers: config.providers.iter().map(provider).collect(),
         last_night: last_night.map(Time::from),
-        warnings: Vec::new(),
+        warnings: warnings.iter().map(Error::with_remedy).collect(),
     })
 }

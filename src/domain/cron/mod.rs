@@ -37,6 +37,11 @@ pub struct Due {
     pub missed: usize,
 }
 
+/// Whether a cursor is so far ahead that waiting for the clock to reach it would lose firings.
+pub fn is_from_a_wrong_clock(since: Time, now: Time) -> bool {
+    since - now > TimeDelta::days(1)
+}
+
 impl Cron {
     /// The first firing strictly after `after`.
     pub fn next_after(&self, after: Time, zone: Tz) -> Option<Time> {

@@ -1,16 +1,21 @@
 //! Telling the user. An engine only posts to the spool, so that no channel can hold up its work.
 
+mod courier;
+
 use std::path::PathBuf;
 
 use chrono::Utc;
 use serde::Serialize;
 
+pub use courier::Courier;
+
 use super::site;
 use crate::domain::channel::{Channel, Message};
 use crate::domain::config::Config;
+use crate::domain::text;
 use crate::error::{Error, ErrorKind, Result};
 use crate::system::notify;
-use crate::system::store::Home;
+use crate::system::store::{Home, files};
 
 /// What became of a message on one channel.
 #[derive(Debug, Serialize)]
@@ -32,6 +37,31 @@ pub fn post(home: &Home, config: &Config, message: &Message) -> Result<()> {
         return Ok(());
     }
     notify::post(&spool(home), &config.channels, &redacted(config, message), Utc::now())
+}
+
+fn told(home: &Home, topic: &str) -> PathBuf {
+    home.state("told").join(text::digest([topic]))
+}
+
+/// [`post`], unless `news` is the last thing that any engine has told on this topic.
+pub fn once(
+    home: &Home,
+    config: &Config,
+    topic: &str,
+    news: &str,
+    message: &Message,
+) -> Result<()> {
+    if files::read_state::<String>(&told(home, topic))?.is_some_and(|last| last == news) {
+        return Ok(());
+    }
+    post(home, config, message)?;
+    files::write_state(&told(home, topic), &news)
+}
+
+/// Lets [`once`] tell of this topic again, and says whether it had.
+pub fn forget(home: &Home, topic: &str) -> Result<bool> {
+    let file = told(home, topic);
+    if file.exists() { files::remove(&file).map(|()| true) } else { Ok(false) }
 }
 
 /// Delivers `message` to every channel now, and keeps it for those that may take it later.

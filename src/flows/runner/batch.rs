@@ -8,15 +8,17 @@ use chrono::Utc;
 
 use super::lanes::{Lane, StopCause};
 use super::record::{Pace, Record};
+use super::tell::Tally;
 use super::{Engine, Message, Plan, Progress, Summary, recover};
 use crate::domain::Time;
-use crate::domain::config::Config;
+use crate::domain::config::{Config, Nightly};
 use crate::domain::night::{Idle, IdleCause, NightEvent};
 use crate::domain::schedule::{
     self, Account, Admission, Claim, Conditions, Decision, Hold, Reason, Waiting,
 };
 use crate::domain::task::{State, TaskId};
-use crate::domain::{text, when};
+use crate::domain::view::report::Report;
+use crate::domain::{text, timer, when};
 use crate::error::{Error, ErrorKind, Result};
 use crate::flows::attempt::Ground;
 use crate::flows::board::Board;
@@ -45,6 +47,9 @@ pub struct Batch<'a> {
     pub grounds: BTreeMap<Option<String>, Arc<Ground>>,
     pub record: Record<'a>,
     pub has_failures: bool,
+    pub tally: Tally,
+    /// With none, the daemon started this batch for what was due, and waits for the rest itself.
+    requests: Vec<Request>,
     /// Set when cq cannot write its own files: running tasks finish, and nothing more starts.
     pub breakdown: Option<Error>,
     /// A batch that began paused ends at once; one that is paused later waits to be resumed.
@@ -76,6 +81,8 @@ impl<'a> Batch<'a> {
             lanes: BTreeMap::new(),
             grounds: BTreeMap::new(),
             has_failures: false,
+            tally: Tally::default(),
+            requests: Vec::new(),
             breakdown: None,
             began_paused: control::is_paused(home),
             is_night_new: false,
@@ -121,10 +128,33 @@ impl<'a> Batch<'a> {
         match self.breakdown.take().map_or(closed, Err) {
             Err(error) if error.kind == ErrorKind::DiskFull => {
                 self.record.say(&format!("stopped: {error}; {}", control::full_disk().detail));
-                Ok(Summary { report: None, has_failures: self.has_failures, is_short: true })
+                Ok(self.summary(None, true))
             }
             closed => closed,
         }
+    }
+
+    fn summary(&self, report: Option<Report>, is_short: bool) -> Summary {
+        Summary {
+            report,
+            has_failures: self.has_failures,
+            is_short,
+            requests: self.requests.clone(),
+        }
+    }
+
+    /// Whether this is the daemon's, and starts tasks as they arrive.
+    pub fn is_always(&self) -> bool {
+        self.admission.timed && self.config.schedule.night == Nightly::Always
+    }
+
+    pub fn has_begun_a_night(&self) -> bool {
+        self.requests.iter().any(|request| matches!(request, Request::Night { .. }))
+    }
+
+    /// Whether it stays for a limit to reset, a task's time to come or a pause to end.
+    fn is_patient(&self) -> bool {
+        !self.requests.is_empty() && !self.is_always()
     }
 
     fn unless_broken(&mut self, result: Result<()>) {
@@ -136,6 +166,7 @@ impl<'a> Batch<'a> {
 
     /// Widens the batch. A person's request, or a new night, tries again all that was held.
     fn admit(&mut self, request: Request) {
+        self.requests.push(request.clone());
         let from = match request {
             Request::Night { from } => {
                 (self.admission.all, self.admission.spent_usd) = (true, 0.0);
@@ -159,6 +190,11 @@ impl<'a> Batch<'a> {
         if !self.admission.all || self.admission.deadline.is_none() {
             self.admission.deadline = end;
         }
+        if self.is_always() {
+            (self.admission.deadline, self.admission.stop) = (None, None);
+        } else if self.admission.timed {
+            self.admission.next_night = timer::next_night(&self.config, Utc::now(), host::zone());
+        }
         self.conditions.holds.clear();
         self.conditions.accounts.values_mut().for_each(Account::start_afresh);
         self.is_stale = true;
@@ -181,9 +217,13 @@ impl<'a> Batch<'a> {
             return Ok(());
         }
         for request in control::take_requests(self.home)? {
+            if matches!(request, Request::Night { .. }) {
+                self.turn_page()?;
+            }
             self.admit(request);
         }
         if std::mem::take(&mut self.is_night_new) {
+            self.tell_of_the_past()?;
             self.before_night()?;
         }
         let has_woken = self.decision.wake.as_ref().is_some_and(|wake| wake.until <= Some(now));
@@ -249,6 +289,9 @@ impl<'a> Batch<'a> {
             &self.board.snapshot(&self.config, &self.conditions, &self.admission, &running),
             now,
         );
+        if !self.is_patient() {
+            self.decision.wake = None;
+        }
         self.decision.starts.clone().into_iter().try_for_each(|claim| self.start(claim))
     }
 
@@ -257,6 +300,7 @@ impl<'a> Batch<'a> {
             Some(waiting) == self.board.halt.as_ref() && waiting.reason == Reason::Paused
         };
         let awaits_resume = !self.began_paused
+            && self.is_patient()
             && self.admission.all
             && self.admission.is_open(Utc::now())
             && self.decision.waits.iter().any(is_paused);
@@ -321,7 +365,9 @@ impl<'a> Batch<'a> {
     fn close(&mut self, awake_problem: Option<String>) -> Result<Summary> {
         let now = Utc::now();
         self.end_idleness(now)?;
-        if self.breakdown.is_none() && !self.engine.is_interrupted() {
+        let (is_asked, is_whole) =
+            (!self.requests.is_empty(), self.breakdown.is_none() && !self.engine.is_interrupted());
+        if is_whole && (is_asked || self.tally.has_new_work) {
             self.after_batch()?;
         }
         self.board = self.board.reread(self.home, &self.config)?;
@@ -339,7 +385,7 @@ impl<'a> Batch<'a> {
         self.keep_reasons(&left, now)?;
 
         let is_first = self.admission.all && crate::flows::report::latest(self.home)?.is_none();
-        if is_first || is_short || has_waits {
+        if is_asked && (is_first || is_short || has_waits) {
             self.record.begin()?;
         }
         if self.record.has_begun() {
@@ -356,7 +402,12 @@ impl<'a> Batch<'a> {
                 .try_for_each(|text| self.record.note(text))?;
             self.record.append(NightEvent::Ended)?;
         }
-        Ok(Summary { report: self.write_report(None)?, has_failures: self.has_failures, is_short })
+        let report = self.write_report(None)?;
+        if self.has_begun_a_night() {
+            crate::flows::schedule::see_night(self.home)?;
+        }
+        self.tell_of_batch(report.as_ref(), &left)?;
+        Ok(self.summary(report, is_short))
     }
 
     /// A reason that came from this night's own bounds stays on show until the next night.

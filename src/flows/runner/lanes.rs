@@ -11,6 +11,7 @@ use super::batch::Batch;
 use crate::domain::event::{Event, Input, Requeue, Start, Step, Verdict};
 use crate::domain::night::NightEvent;
 use crate::domain::outcome::{Flag, Outcome};
+use crate::domain::provider::Class;
 use crate::domain::schedule::{self, Call, Claim, Hold, Link, Needs};
 use crate::domain::task::{State, TaskId};
 use crate::domain::text;
@@ -58,7 +59,7 @@ impl Lane {
         self.missing_since.is_some_and(|since| since.elapsed() > Duration::from_millis(80))
     }
 
-    fn is_quiet(&self) -> bool {
+    pub fn is_quiet(&self) -> bool {
         self.item.resolved.as_ref().is_ok_and(|resolved| resolved.settings.quiet)
     }
 }
@@ -204,14 +205,18 @@ impl Batch<'_> {
                 };
                 let was_alone = self.lanes.values().filter(uses_it).all(|lane| lane.file.id == *id);
                 let remedy = &providers::login_remedy(&route.provider, provider);
-                let account = self.conditions.accounts.entry(route.provider).or_default();
+                let account = self.conditions.accounts.entry(route.provider.clone()).or_default();
                 let before = account.clone();
                 let model = route.model.as_deref().or(provider.model.as_deref());
                 let call = Call { provider, model, reply: &reply, was_alone, remedy };
                 account.record(&call, Utc::now());
+                let trouble = account.block.as_ref().map(|block| format!("It {}", block.why));
                 if *account != before {
                     self.is_stale = true;
                     control::save_conditions(self.home, &self.conditions)?;
+                }
+                if trouble.is_some() || matches!(reply.class, Class::Done) {
+                    self.tell_of_provider(&route.provider, trouble)?;
                 }
             }
         }
@@ -284,6 +289,7 @@ impl Batch<'_> {
         }
         let history = self.home.history(id)?;
         recurring::remember(self.home, id, &history)?;
+        self.tell_of_task(&lane.item, &history, verdict)?;
 
         let names_it = |needs: &Needs| {
             needs.after.iter().chain(&needs.inputs).any(|link| link.id() == Some(id))

@@ -8,6 +8,7 @@ mod chores;
 mod lanes;
 mod record;
 mod recover;
+mod tell;
 mod trial;
 
 use std::sync::Arc;
@@ -15,6 +16,8 @@ use std::sync::mpsc::{self, Receiver, Sender};
 
 use super::attempt::{Finish, Tiding};
 use super::control::{self, Request};
+use super::notify::Courier;
+use super::schedule::Wakes;
 use super::site;
 use crate::domain::config::Config;
 use crate::domain::schedule::Admission;
@@ -31,6 +34,8 @@ pub struct Engine {
     messages: Receiver<Message>,
     interrupt: Stop,
     _lock: EngineLock,
+    /// Dropped after the lock, so that a slow channel does not keep the home.
+    _courier: Courier,
 }
 
 enum Message {
@@ -75,18 +80,27 @@ pub struct Summary {
     pub has_failures: bool,
     /// Due work is left for lack of a provider, a working base or time.
     pub is_short: bool,
+    /// Those that it began with, and those that reached it.
+    pub requests: Vec<Request>,
 }
 
 impl Engine {
     /// Takes the home, and ends whatever an engine that died left running.
     pub fn start(home: &Home, is_daemon: bool) -> Result<Self> {
+        let started = chrono::Utc::now();
         let lock = home.lock_as_engine(is_daemon)?;
         control::publish(home, None)?;
-        // Whoever posted them has given up on the engine that they were for.
-        control::take_requests(home)?;
+        control::drop_requests(home, started)?;
         process::sweep(&site::registry(home))?;
         let (sender, messages) = mpsc::channel();
-        Ok(Self { home: home.clone(), sender, messages, interrupt: Stop::default(), _lock: lock })
+        Ok(Self {
+            home: home.clone(),
+            sender,
+            messages,
+            interrupt: Stop::default(),
+            _lock: lock,
+            _courier: Courier::start(home)?,
+        })
     }
 
     /// From now on the first Ctrl-C or SIGTERM ends the batch in good order.
@@ -99,12 +113,27 @@ impl Engine {
         })
     }
 
+    /// Ends the batch as a signal would.
+    pub fn interrupt(&self) {
+        self.interrupt.request();
+    }
+
     pub fn is_interrupted(&self) -> bool {
         self.interrupt.is_requested()
     }
 
     pub fn run(&self, plan: Plan, observe: &mut dyn FnMut(Progress<'_>)) -> Result<Summary> {
-        let summary = batch::Batch::new(self, plan, observe).and_then(batch::Batch::run);
+        // The daemon has more to wake the machine for, and does so itself.
+        let (how, sets_wakes) = (plan.config.schedule.wake, !plan.admission.timed);
+        let mut wakes = Wakes::none(&self.home, how);
+        let mut observe = |progress: Progress<'_>| {
+            if let (Progress::Live(live), true) = (&progress, sets_wakes) {
+                wakes.want(how, live.wake.as_ref().and_then(|wake| wake.until));
+            }
+            observe(progress);
+        };
+        let summary = batch::Batch::new(self, plan, &mut observe).and_then(batch::Batch::run);
+        wakes.want(how, []);
         control::publish(&self.home, None)?;
         summary
     }

@@ -160,6 +160,19 @@ impl Batch<'_> {
         Ok(())
     }
 
+    /// A night that reaches a running batch gets a report of its own, with the running tasks.
+    pub fn turn_page(&mut self) -> Result<()> {
+        if self.record.has_begun() {
+            self.record.append(NightEvent::Ended)?;
+            self.write_report(None)?;
+        }
+        (self.record.joins, self.record.night) = (None, None);
+        let running = self.lanes.iter().filter(|(_, lane)| !lane.is_quiet());
+        running
+            .map(|(id, _)| id.clone())
+            .try_for_each(|id| self.record.append(NightEvent::Took { id }))
+    }
+
     pub fn refresh_views(&mut self) -> Result<()> {
         if self.record.has_news && self.record.published.1.is_due(Duration::from_millis(100)) {
             self.publish()?;

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use url::Url;
 
-pub use spool::post;
+pub use spool::{post, waiting};
 
 use super::host::Host;
 use crate::domain::channel::{Channel, ChannelKind, Message};

@@ -62,6 +62,14 @@ pub fn post(spool: &Path, channels: &[Channel], message: &Message, now: Time) ->
     Ok(())
 }
 
+/// The messages that are not yet delivered. A folder that cannot be read is given itself, so that
+/// a flush is tried and reports it.
+pub fn waiting(spool: &Path) -> Vec<PathBuf> {
+    let Ok(folders) = entries(spool) else { return vec![spool.into()] };
+    let folders = folders.into_iter().filter(|folder| folder.is_dir());
+    folders.flat_map(|folder| letters(&folder).unwrap_or_else(|_| vec![folder])).collect()
+}
+
 impl Notifier {
     /// Sends what is due, each channel in order and on its own thread, and waits for them all.
     /// Warns when a message first fails and when one is dropped.

@@ -83,6 +83,15 @@ pub fn names(dir: &Path) -> Result<Vec<String>> {
     entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
 }
 
+/// Whether a process holds the file's lock now.
+pub fn is_locked(path: &Path) -> Result<bool> {
+    match optional(File::open(path), "read", path)?.map(|file| file.try_lock_shared()) {
+        None | Some(Ok(())) => Ok(false),
+        Some(Err(fs::TryLockError::WouldBlock)) => Ok(true),
+        Some(Err(fs::TryLockError::Error(error))) => Err(error.into()),
+    }
+}
+
 pub fn create_dir(dir: &Path) -> Result<()> {
     DirBuilder::new()
         .recursive(true)

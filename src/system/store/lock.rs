@@ -23,25 +23,12 @@ pub struct Holder {
 
 impl Home {
     pub fn lock_as_engine(&self, is_daemon: bool) -> Result<EngineLock> {
-        let mut file = self.lock_file("engine")?;
-        // A command that asks who the engine is holds the lock for an instant.
-        for _ in 0..40 {
-            match file.try_lock() {
-                Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(5)),
-                Err(TryLockError::Error(error)) => {
-                    return Err(error).context(|| "cannot lock the home");
-                }
-                Ok(()) => {
-                    let holder = Holder {
-                        is_daemon,
-                        pid: std::process::id(),
-                        version: env!("CARGO_PKG_VERSION").into(),
-                    };
-                    // Written in place and padded, which needs no new block on a full disk.
-                    file.write_all(format!("{:<200}", serde_json::to_string(&holder)?).as_bytes())?;
-                    return Ok(EngineLock { _file: file });
-                }
-            }
+        if let Some(mut file) = self.try_lock("engine")? {
+            let version = env!("CARGO_PKG_VERSION").into();
+            let holder = Holder { is_daemon, pid: std::process::id(), version };
+            // Written in place and padded, which needs no new block on a full disk.
+            file.write_all(format!("{:<200}", serde_json::to_string(&holder)?).as_bytes())?;
+            return Ok(EngineLock { _file: file });
         }
         let message = match self.engine()? {
             Some(Holder { is_daemon: true, pid, .. }) => {
@@ -69,6 +56,26 @@ impl Home {
                 Ok(Some(serde_json::from_str(&text).unwrap_or(starting)))
             }
         }
+    }
+
+    /// Takes the lock called `name`, unless another process keeps it.
+    pub fn try_lock(&self, name: &str) -> Result<Option<File>> {
+        let file = self.lock_file(name)?;
+        // A command that asks who has the lock holds it for an instant.
+        for _ in 0..40 {
+            match file.try_lock() {
+                Ok(()) => return Ok(Some(file)),
+                Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(5)),
+                Err(TryLockError::Error(error)) => {
+                    return Err(error).context(|| "cannot lock the home");
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn is_locked(&self, name: &str) -> Result<bool> {
+        files::is_locked(&self.state(&format!("{name}.lock")))
     }
 
     /// Waits until no other command is changing the thing called `name`.

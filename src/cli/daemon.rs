@@ -1,0 +1,38 @@
+//! `cq daemon`.
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+
+use clap::Args;
+
+use super::Context;
+use super::live::Display;
+use crate::error::{Error, ErrorKind, Result};
+use crate::flows::daemon::{self, Presence};
+use crate::system::process;
+
+/// Stay running, and start each night and each timed or recurring task on time
+///
+/// `cq schedule install` has the system run this for you. It exits 4 if the home has a daemon.
+#[derive(Args)]
+#[command(after_help = "Example:\n  cq daemon")]
+pub struct Daemon;
+
+impl Daemon {
+    pub fn run(self, cx: &Context) -> Result<ExitCode> {
+        let home = cx.home()?;
+        let Some(presence) = Presence::claim(&home)? else {
+            // cron starts one every minute, and keeps whatever it prints.
+            if !std::io::stderr().is_terminal() {
+                return Ok(ExitCode::from(4));
+            }
+            return Err(
+                Error::new(ErrorKind::Busy, "this home has a daemon already").hint("cq status")
+            );
+        };
+        process::adopt_search_path(&home.search_path(None)?);
+        let display = Display::new();
+        daemon::run(&home, &presence, &mut |progress| display.show(progress))?;
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,149 @@
+//! `cq schedule`.
+
+use std::process::ExitCode;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, Subcommand};
+use serde_json::json;
+
+use super::{Context, output};
+use crate::domain::power::Wake;
+use crate::error::Result;
+use crate::flows::config;
+use crate::flows::schedule::{self, Standing};
+use crate::system::host::ServiceKind;
+use crate::system::store::Home;
+
+/// Have a night every night: install, remove or show the service that runs `cq daemon`
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  cq schedule install
+  cq config set schedule.night \"30 23 * * 1-5\"
+  cq schedule show")]
+pub struct Schedule {
+    #[command(subcommand)]
+    action: Option<Action>,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Install the service, and confirm that it can reach your logins and repositories
+    Install(Install),
+    /// Remove the service, stop the daemon and cancel its wakes
+    Uninstall,
+    /// Show the service, the daemon and the next night (the default)
+    Show,
+}
+
+#[derive(Args)]
+struct Install {
+    /// The kind of service [default: the first of these that works here]
+    #[arg(long, value_parser = kinds())]
+    kind: Option<ServiceKind>,
+    /// Do not wait for the daemon to come up
+    #[arg(long)]
+    no_wait: bool,
+    /// Print the service's file, and install nothing
+    #[arg(long, short = 'n')]
+    dry_run: bool,
+}
+
+fn kinds() -> impl TypedValueParser<Value = ServiceKind> {
+    let all = || ServiceKind::ALL.iter().copied();
+    PossibleValuesParser::new(all().map(ServiceKind::word))
+        .map(move |word| all().find(|kind| kind.word() == word).expect("clap has checked it"))
+}
+
+impl Schedule {
+    pub fn run(self, cx: &Context) -> Result<ExitCode> {
+        let home = cx.home()?;
+        match self.action.unwrap_or(Action::Show) {
+            Action::Install(install) => install.run(cx, &home),
+            Action::Uninstall => {
+                let kinds = schedule::uninstall(&home)?;
+                cx.print(&json!({"removed": kinds}), |_| match kinds.first() {
+                    Some(kind) => format!("Removed the {kind} service. Your queue is as it was."),
+                    None => "No service was installed.".into(),
+                })
+            }
+            Action::Show => {
+                let (config, broken) = config::in_force(&home)?;
+                let mut standing = schedule::show(&home, &config)?;
+                standing.problems.extend(broken.map(|error| error.with_remedy()));
+                cx.print(&standing, describe)
+            }
+        }
+    }
+}
+
+impl Install {
+    fn run(self, cx: &Context, home: &Home) -> Result<ExitCode> {
+        if self.dry_run {
+            let (file, text) = schedule::preview(home, self.kind)?;
+            output::progress(&format!("This would be {}:", file.display()));
+            return cx.print(&json!({"file": file, "text": text}), |_| text.clone());
+        }
+        let installed = schedule::install(home, self.kind)?;
+        installed.notes.iter().for_each(|note| output::warn(note));
+        let mut unreached = Vec::new();
+        if !self.no_wait {
+            output::progress(match installed.kind {
+                ServiceKind::Crontab => "Waiting up to a minute for cron to start the daemon…",
+                ServiceKind::Launchd | ServiceKind::Systemd => "Waiting for the daemon to start…",
+            });
+            unreached = installed.confirm(home)?;
+            if unreached.is_empty() {
+                output::progress("It is up, and has reached your repositories and providers.");
+            }
+        }
+        let mut standing = schedule::show(home, &home.config()?)?;
+        standing.problems.retain(|_| !self.no_wait);
+        standing
+            .problems
+            .extend(unreached.iter().map(|problem| format!("from the service, {problem}")));
+        cx.print(&standing, describe)?;
+        Ok(ExitCode::from(u8::from(!unreached.is_empty())))
+    }
+}
+
+fn describe(standing: &Standing) -> String {
+    let night = standing.night.as_str().unwrap_or_default();
+    let night = match standing.next_night {
+        Some(next) => format!("{night}; next at {}", output::time(next)),
+        None => format!("{night}; tasks start as they arrive"),
+    };
+    let mut rows = vec![("Night", night)];
+    rows.extend(
+        standing
+            .services
+            .iter()
+            .map(|one| ("Service", format!("{}, {}", one.kind, one.file.display()))),
+    );
+    if standing.services.is_empty() {
+        rows.push(("Service", "not installed; `cq schedule install`".into()));
+    }
+    rows.push(match &standing.daemon {
+        Some(daemon) => (
+            "Daemon",
+            format!("running since {} (process {})", output::time(daemon.since), daemon.pid),
+        ),
+        None => ("Daemon", "not running".into()),
+    });
+    rows.extend(standing.log.clone().map(|command| ("Log", command)));
+    rows.push(match standing.wake {
+        Wake::Off => ("Wakes", "none, so a machine that is asleep misses the night".into()),
+        how => ("Wakes", format!("by {how}")),
+    });
+    let sudoers = |line| {
+        format!("wakes need this line, added with `sudo visudo -f /etc/sudoers.d/cq`:\n{line}")
+    };
+    rows.extend(standing.sudoers.as_ref().map(|line| ("Sudo", sudoers(line))));
+    rows.extend(
+        standing
+            .problems
+            .iter()
+            .map(|problem| ("Problem", crate::domain::text::one_line(problem, 1000))),
+    );
+    rows.iter().map(|(name, value)| format!("{name:<8} {value}\n")).collect()
+}
