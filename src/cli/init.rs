@@ -103,11 +103,9 @@ pub fn offer_trial(home: &Home, config: &Config, registered: &Registered) -> Res
     ) {
         Ok(Some(ran)) if !ran.passed() => {
             output::progress(&checks::excerpt(&ran.output, 1500));
-            let effect = if ran.step == Step::Setup || ran.could_not_start() {
-                "tasks will wait"
-            } else {
-                "only one task a night will try on it"
-            };
+            let holds = ran.step == Step::Setup || ran.could_not_start() || ran.refused.is_some();
+            let effect =
+                if holds { "tasks will wait" } else { "only one task a night will try on it" };
             output::warn(&format!(
                 "on the base, {}; until that is mended, {effect}",
                 ran.describe()

@@ -52,6 +52,23 @@ fn the_first_task_registers_the_repository() {
 }
 
 #[test]
+fn on_a_terminal_the_detected_commands_are_tried() {
+    let world = World::unregistered();
+    // Apple's `script` takes other arguments.
+    if !cfg!(target_os = "linux") || !world.offer("script") {
+        return eprintln!("skipped: util-linux's script is not installed");
+    }
+    let answer = world.root.join("answer");
+    write(&answer, "y\n");
+    for (verify, verdict) in [("sh check.sh", "They pass."), ("mkdir ~/x", "tasks will wait")] {
+        let mut terminal = world.command("script");
+        terminal.args(["-qec", &format!("\"$CQ\" init --verify '{verify}'"), "/dev/null"]);
+        terminal.env("CQ", env!("CARGO_BIN_EXE_cq")).stdin(fs::File::open(&answer).unwrap());
+        assert_has(&Output::of(&mut terminal).exits(0).stdout, verdict);
+    }
+}
+
+#[test]
 fn with_no_verify_command_a_task_waits_and_says_how_to_set_one() {
     let world = World::unregistered();
     assert_has(&world.cq(&["add", "Task"]).exits(0).stderr, "cq config set projects.shop.verify");
