@@ -66,18 +66,14 @@ impl Board {
             board.strangers.extend(listing.strangers);
         }
         let order = home.order()?;
-        let place: HashMap<&str, usize> = order
-            .iter()
-            .enumerate()
-            .rev()
-            .map(|(at, id)| (id.trim_end_matches(".md"), at))
-            .collect();
+        let lines = order.iter().enumerate().rev();
+        let by_id: HashMap<&str, usize> =
+            lines.clone().map(|(at, id)| (id.trim_end_matches(".md"), at)).collect();
+        let by_number: HashMap<u64, usize> =
+            lines.filter_map(|(at, line)| Some((line.parse().ok()?, at))).collect();
         listed.sort_by_cached_key(|file| {
-            (
-                file.state,
-                place.get(file.id.as_str()).copied().unwrap_or(usize::MAX),
-                file.id.clone(),
-            )
+            let place = by_id.get(file.id.as_str()).or_else(|| by_number.get(&file.id.number()?));
+            (file.state, place.copied().unwrap_or(usize::MAX), file.id.clone())
         });
         for file in listed {
             let stamp = files::stamp(&file.path);

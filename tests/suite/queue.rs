@@ -101,6 +101,9 @@ fn tasks_are_ordered_moved_approved_and_removed() {
     world.cq(&["approve", "012"]).exits(0);
     assert_eq!(ids(&world), ["011-next", "10-ten", "9-nine", "012-maybe"]);
 
+    write(&world.home.join("queue/order"), "010\r\n11\r\n");
+    assert_eq!(ids(&world), ["10-ten", "011-next", "9-nine", "012-maybe"]);
+
     assert_has(&world.cq(&["show", "01"]).exits(2).stderr, "011-next, 012-maybe");
     world.cq(&["rm", "12"]).exits(0);
     assert_matches(&world.json(&["add", "Maybe"]), json!({"id": "013-maybe"}));
