@@ -46,12 +46,16 @@ impl Parts<'_> {
                 format!("the front matter is over the limit of {} KiB", MAX_BYTES / 1024).into()
             );
         }
-        let mut yaml = Yaml {
-            events: Parser::new_from_str(self.yaml),
-            offset: self.lines_before_yaml,
-            line: 1,
-        };
-        match yaml.value(0)? {
+        // Text copied from a web page has no-break spaces, which YAML takes for letters.
+        let text = self.yaml.replace(":\u{a0}", ": ");
+        let mut yaml =
+            Yaml { events: Parser::new_from_str(&text), offset: self.lines_before_yaml, line: 1 };
+        let value = yaml.value(0)?;
+        // The end of the document, then that of the text.
+        if yaml.value(0)?.or(yaml.value(0)?).is_some() {
+            return Err(yaml.problem("front matter must be one YAML document".into()));
+        }
+        match value {
             Some(Value::Map(entries)) => Ok(entries),
             None => Ok(Vec::new()),
             Some(Value::Text(text)) if text.is_empty() => Ok(Vec::new()),
@@ -142,28 +146,31 @@ pub fn with_keys(text: &str, changes: &[Entry]) -> Result<String, Problem> {
     let entries = parts.entries()?;
     let changes = &merged(&entries, changes);
     let is_changed = |entry: &Entry| changes.iter().any(|change| change.name() == entry.name());
-    let mut yaml = String::new();
-    if parts.yaml.trim_start().starts_with('{') {
-        yaml.extend(entries.iter().filter(|entry| !is_changed(entry)).map(render_entry));
-    } else {
-        let mut starts = entries.iter().peekable();
-        let mut is_dropped = false;
-        for (index, line) in parts.yaml.split_inclusive('\n').enumerate() {
-            let number = Some(parts.lines_before_yaml + index + 1);
-            if let Some(entry) = starts.next_if(|entry| entry.line == number) {
-                is_dropped = is_changed(entry);
-            }
-            if !is_dropped || line.starts_with('#') {
-                yaml.push_str(line);
-            }
+    let added: String = changes
+        .iter()
+        .filter(|change| change.value != Value::Text(String::new()))
+        .map(render_entry)
+        .collect();
+    let mut edited = String::new();
+    let mut starts = entries.iter().peekable();
+    let mut is_dropped = false;
+    for (index, line) in parts.yaml.split_inclusive('\n').enumerate() {
+        let number = Some(parts.lines_before_yaml + index + 1);
+        if let Some(entry) = starts.next_if(|entry| entry.line == number) {
+            is_dropped = is_changed(entry);
+        }
+        if !is_dropped || line.starts_with('#') {
+            edited.push_str(line);
         }
     }
-    yaml.extend(
-        changes
-            .iter()
-            .filter(|change| change.value != Value::Text(String::new()))
-            .map(render_entry),
-    );
+    edited.push_str(&added);
+    // A layout that lines cannot be added to, such as `{…}` or an indented one, is written anew.
+    let kept = entries.iter().filter(|entry| !is_changed(entry));
+    let anew: String = kept.map(render_entry).chain([added]).collect();
+    let reads_right = Parts { yaml: &edited, ..parts }
+        .entries()
+        .is_ok_and(|read| read.iter().map(render_entry).collect::<String>() == anew);
+    let yaml = if reads_right { edited } else { anew };
     let newline = if parts.body.ends_with('\n') { "" } else { "\n" };
     if yaml.is_empty() && !parts.body.trim_start().starts_with("---") {
         return Ok(format!("{}{newline}", parts.body));

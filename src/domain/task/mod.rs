@@ -102,18 +102,16 @@ impl Task {
                 return Err(section
                     .problem(format!("`{key}` is set here and also above; keep one of them")));
             }
-            overrides.extend(setting);
+            if written.is_none() {
+                overrides.extend(setting);
+            }
         }
 
-        let first_line = || {
-            let lines = body.lines().filter(|line| !line.starts_with("#!"));
-            lines
-                .map(|line| line.trim_start_matches(['#', ' ']))
-                .find(|line| !line.trim().is_empty())
-                .map(Into::into)
-        };
-        let title = keys.title.clone().or(sections.title).filter(|title| !title.trim().is_empty());
-        let Some(title) = title.or_else(first_line) else {
+        let lines = body.lines().filter(|line| !line.starts_with("#!"));
+        let titles = (keys.title.iter().chain(&sections.title).map(String::as_str))
+            .chain(lines.map(|line| line.trim_start_matches(['#', ' '])));
+        let Some(title) = titles.map(|title| text::one_line(title, 100)).find(|it| !it.is_empty())
+        else {
             return Err("the task is empty: say what is to be done".to_owned().into());
         };
         let at_key = |key: &str, message: &str| {
@@ -133,14 +131,8 @@ impl Task {
         if keys.require_clean && keys.dir.is_none() {
             return at_key("require_clean", "`require_clean` needs `dir`");
         }
-        let body = if body.is_empty() { title.clone() } else { body };
-        Ok(Self {
-            title: text::one_line(&title, 100),
-            body,
-            keys,
-            overrides,
-            criteria: sections.criteria,
-        })
+        let body = keys.title.clone().filter(|_| body.is_empty()).unwrap_or(body);
+        Ok(Self { title, body, keys, overrides, criteria: sections.criteria })
     }
 
     /// The value of a setting that the task itself sets.

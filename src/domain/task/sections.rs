@@ -39,7 +39,9 @@ impl Heading {
 }
 
 pub fn read(body: &str, lines_before: usize) -> Result<Sections, Problem> {
-    let headings = headings(body);
+    // A no-break space, as a Mac types after `#` with Option still held, would hide a heading.
+    // Two spaces take the same bytes, so the spans hold for `body`.
+    let headings = headings(&body.replace("#\u{a0}", "#  "));
     let mut sections = Sections::default();
     let opening = &body[..headings.first().map_or(body.len(), |first| first.span.start)];
     sections.title = without_comments(opening)
@@ -141,7 +143,7 @@ fn unmarked(line: &str) -> &str {
             || word.strip_suffix(['.', ')']).is_some_and(|n| n.parse::<u32>().is_ok())
     };
     let item = line
-        .split_once(' ')
+        .split_once(char::is_whitespace)
         .filter(|(word, _)| is_marker(word))
         .map_or(line, |(_, item)| item.trim());
     item.strip_prefix('`').and_then(|rest| rest.strip_suffix('`')).unwrap_or(item)

@@ -65,6 +65,8 @@ fn a_fault_is_named_with_its_line() {
         "line 2: front matter nests",
     );
     refused(" \n", "the task is empty");
+    refused("\x1b\n", "the task is empty");
+    refused("---\nmodel: a\n--- # more\nverify: b\n---\nT", "line 5: front matter must be one");
 }
 
 #[test]
@@ -76,6 +78,34 @@ fn editing_keeps_comments_and_other_keys() {
         with_keys(text, &changes).unwrap(),
         "---\n# why\n# which\nModel: x # fast\npush: no\nafter: [a b, \"c:\"]\n---\nBody\n"
     );
+}
+
+#[test]
+fn any_layout_of_front_matter_can_be_edited() {
+    for (yaml, kept) in [
+        ("  model: a\n  push: yes", "model: a\n"),
+        ("# why\n{model: a, push: yes}", "model: a\n"),
+        ("model: a\n\u{feff}", "model: a\n"),
+        ("|", ""),
+    ] {
+        assert_eq!(
+            with_keys(&format!("---\n{yaml}\n---\nT\n"), &[Entry::text("push", "no")]).unwrap(),
+            format!("---\n{kept}push: no\n---\nT\n")
+        );
+    }
+}
+
+#[test]
+fn a_no_break_space_hides_no_key_or_section() {
+    assert_eq!(verify_of("T\n##\u{a0}Test\u{a0}Command\n-\u{a0}a"), "a");
+    assert_eq!(verify_of("---\nverify:\u{a0}a\n---\nT"), "a");
+}
+
+/// Each section is looked for among the earlier ones, so keeping repeats would take quadratic time.
+#[test]
+fn a_repeated_section_is_kept_once() {
+    let text = format!("T\n{}{}", "## Project\na\n".repeat(3), "## Model\nb\n".repeat(3));
+    assert_eq!(Task::parse(&text).unwrap().overrides.len(), 2);
 }
 
 #[test]
