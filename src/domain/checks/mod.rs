@@ -18,7 +18,7 @@ mod tests;
 
 use std::collections::HashSet;
 
-pub use output::{excerpt, failed_to_build, tests_passed};
+pub use output::{cause, excerpt, failed_to_build, tests_passed};
 
 use self::code::Language;
 use self::file::{At, File, Mark, Role};

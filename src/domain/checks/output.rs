@@ -52,10 +52,23 @@ pub fn excerpt(output: &str, max_bytes: usize) -> String {
     shown.join("\n")
 }
 
+/// One line on why a command failed: from its first error on, or else its last lines.
+pub fn cause(output: &str) -> String {
+    let excerpt = excerpt(output, 3200);
+    let lines: Vec<&str> = excerpt.lines().filter(|line| !line.trim().is_empty()).collect();
+    // A traceback names its error last.
+    let first =
+        lines.iter().position(|line| tells_of_failure(line) && !line.starts_with("Traceback"));
+    let from = first.unwrap_or(lines.len().saturating_sub(2));
+    text::one_line(&lines[from..lines.len().min(from + 3)].join(" "), 300)
+}
+
 const GAP: &str = "[…]";
 
 fn tells_of_failure(line: &str) -> bool {
-    const STARTS: [&str; 14] = [
+    const STARTS: [&str; 16] = [
+        "npm error",
+        "ERR_PNPM",
         "error",
         "Error",
         "ERROR",
@@ -173,6 +186,22 @@ pub fn failed_to_build(output: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_cause_leaves_out_the_progress_before_it() {
+        let progress = "Progress: resolved 119, reused 0, downloaded 31, added 0\n".repeat(100);
+        for (ending, expected) in [
+            (
+                "\u{2009}ERR_PNPM_FETCH_404 GET a\n\nNot found\n",
+                "ERR_PNPM_FETCH_404 GET a Not found",
+            ),
+            ("Traceback:\n  File a\nOSError: no room", "OSError: no room"),
+            ("Starting\nsh: 1: initdb: not found\n", "Starting sh: 1: initdb: not found"),
+        ] {
+            assert_eq!(cause(&format!("{progress}{ending}")), expected);
+        }
+        assert_eq!(cause(""), "");
+    }
 
     #[test]
     fn summaries_are_counted() {

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use super::{Finish, Run, unless_stopped};
+use crate::domain::checks;
 use crate::domain::event::Step;
 use crate::domain::schedule::Reason;
 use crate::domain::settings::Shell;
 use crate::domain::task::TaskId;
-use crate::domain::{checks, text};
 use crate::error::{Error, Result};
 use crate::flows::projects;
 use crate::flows::site::{Ran, Surroundings};
@@ -100,7 +100,7 @@ impl Run<'_> {
     }
 
     pub(super) fn broken_setup(&self, ran: &Ran) -> Finish {
-        let said = text::one_line(&checks::excerpt(&ran.output, 400), 300);
+        let said = checks::cause(&ran.output);
         let said = if said.is_empty() { said } else { format!(" ({said})") };
         let detail = format!(
             "on the base, {}{said}; see `cq logs {}`, then `cq doctor`",
