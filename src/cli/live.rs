@@ -1,11 +1,10 @@
 //! A night's progress: lines in a log, and on a terminal also a live row for each running task.
 
-use std::io::IsTerminal;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::io::{IsTerminal, Write};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use chrono::Utc;
-use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 
 use super::output;
 use crate::domain::view::status::Live;
@@ -14,29 +13,21 @@ use crate::flows::runner::Progress;
 use crate::system::host;
 
 pub struct Display {
-    /// The rows are drawn on the bar's own thread, so that their clocks keep running.
-    terminal: Option<(ProgressBar, Arc<Mutex<Live>>)>,
+    terminal: Option<Arc<Mutex<Screen>>>,
 }
 
 impl Display {
     pub fn new() -> Self {
         let terminal = std::io::stderr().is_terminal().then(|| {
-            let live = Arc::new(Mutex::new(Live::default()));
-            let shown = Arc::clone(&live);
-            let draw = move |_: &ProgressState, out: &mut dyn std::fmt::Write| {
-                let width = usize::from(console::Term::stderr().size().1).saturating_sub(1);
-                let rows = rows(&shown.lock().unwrap_or_else(PoisonError::into_inner));
-                let cut: Vec<_> =
-                    rows.iter().map(|row| console::truncate_str(row, width, "…")).collect();
-                // It writes to a string.
-                out.write_str(&cut.join("\n")).ok();
-            };
-            let style = ProgressStyle::with_template("{rows}")
-                .expect("the template is valid")
-                .with_key("rows", draw);
-            let bar = ProgressBar::new_spinner().with_style(style);
-            bar.enable_steady_tick(Duration::from_millis(200));
-            (bar, live)
+            let screen = Arc::<Mutex<Screen>>::default();
+            let shown = Arc::downgrade(&screen);
+            // On a thread of their own, the rows' clocks keep running.
+            std::thread::spawn(move || {
+                while shown.upgrade().map(|screen| lock(&screen).draw("")).is_some() {
+                    std::thread::sleep(Duration::from_millis(200));
+                }
+            });
+            screen
         });
         Self { terminal }
     }
@@ -47,12 +38,10 @@ impl Display {
         };
         match (progress, &self.terminal) {
             (Progress::Line(line) | Progress::Step(line), None) => output::progress(&stamped(line)),
-            (Progress::Line(line), Some((bar, _))) => {
-                bar.suspend(|| output::progress(&stamped(line)))
+            (Progress::Line(line), Some(screen)) => {
+                lock(screen).draw(&format!("{}\n", text::plain(&stamped(line))))
             }
-            (Progress::Live(now), Some((_, live))) => {
-                live.lock().unwrap_or_else(PoisonError::into_inner).clone_from(now)
-            }
+            (Progress::Live(now), Some(screen)) => lock(screen).live.clone_from(now),
             (Progress::Step(_), Some(_)) | (Progress::Live(_), None) => {}
         }
     }
@@ -60,10 +49,45 @@ impl Display {
 
 impl Drop for Display {
     fn drop(&mut self) {
-        if let Some((bar, _)) = &self.terminal {
-            bar.finish_and_clear();
+        if let Some(mut screen) = self.terminal.as_deref().map(lock) {
+            screen.live = Live::default();
+            screen.draw("");
         }
     }
+}
+
+fn lock(screen: &Mutex<Screen>) -> MutexGuard<'_, Screen> {
+    screen.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[derive(Default)]
+struct Screen {
+    live: Live,
+    drawn: Vec<String>,
+}
+
+impl Screen {
+    /// Replaces the rows, with `lasting` above them.
+    fn draw(&mut self, lasting: &str) {
+        let (height, width) = console::Term::stderr().size();
+        let cut = |row: &String| {
+            console::truncate_str(row, usize::from(width).saturating_sub(1), "…").into_owned()
+        };
+        let rows: Vec<String> =
+            rows(&self.live).iter().take(usize::from(height).saturating_sub(1)).map(cut).collect();
+        if rows != self.drawn || !lasting.is_empty() {
+            // A night goes on after its terminal has closed.
+            std::io::stderr().write_all(frame(self.drawn.len(), lasting, &rows).as_bytes()).ok();
+            self.drawn = rows;
+        }
+    }
+}
+
+/// The cursor rests on a line of its own. At the end of a row, where indicatif leaves it, the
+/// terminal's echo of Ctrl-C would wrap, and strand that row on the screen.
+fn frame(old_rows: usize, lasting: &str, rows: &[String]) -> String {
+    let rows: String = rows.iter().map(|row| format!("{row}\n")).collect();
+    format!("\r{}\x1b[J{lasting}{rows}", "\x1b[A".repeat(old_rows))
 }
 
 /// Task, step, time and the agent's latest line; or what is being waited for, counting down.
@@ -90,4 +114,14 @@ pub fn rows(live: &Live) -> Vec<String> {
         ));
     }
     rows
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_frame_erases_the_old_rows_and_ends_on_a_fresh_line() {
+        assert_eq!(frame(2, "done\n", &["▸ b".into()]), "\r\x1b[A\x1b[A\x1b[Jdone\n▸ b\n");
+    }
 }

@@ -117,7 +117,12 @@ impl<'a> Batch<'a> {
                 let handled = match message {
                     Message::Lane(id, tiding) => self.hear(&id, tiding),
                     Message::Finished(id, finish) => self.finish(&id, finish),
-                    Message::Interrupted => Ok(()),
+                    Message::Interrupted => {
+                        if !self.lanes.is_empty() {
+                            self.record.say("saving running work; Ctrl-C again stops at once");
+                        }
+                        Ok(())
+                    }
                 };
                 self.unless_broken(handled);
             }
