@@ -154,18 +154,29 @@ impl Slot {
         self.record.is_building = true;
     }
 
-    /// Checks `commit` out, cleaned. Calling it early makes a later [`Slot::prepare`] cheap.
-    pub fn check_out(&mut self, commit: &str) -> Result<()> {
-        self.clean(commit).map(drop)
+    /// Checks `commit` out, cleaned, and says what was kept.
+    fn move_to(&mut self, commit: &str) -> Result<Kept> {
+        let kept = self.to_keep(commit)?;
+        self.clean(commit, kept).map(|()| kept)
     }
 
-    fn clean(&mut self, commit: &str) -> Result<Kept> {
-        self.services = None;
-        let settings = &self.site.around.settings;
-        let has_inputs = !settings.setup_inputs.is_empty();
+    pub fn check_out(&mut self, commit: &str) -> Result<()> {
+        self.move_to(commit).map(drop)
+    }
+
+    /// Cleans the slot early, so that preparing a commit like `commit` has little left to do.
+    /// It stays at the commit that it has, since every file rewritten is one rebuilt.
+    pub fn warm(&mut self, commit: &str) -> Result<()> {
+        let kept = self.to_keep(commit)?;
+        let current = self.tree.commit()?;
+        self.clean(current.as_deref().unwrap_or(commit), kept)
+    }
+
+    fn to_keep(&self, commit: &str) -> Result<Kept> {
+        let has_inputs = !self.site.around.settings.setup_inputs.is_empty();
         let key = self.setup_key(commit)?;
         let is_there = |path: &String| self.tree.path().join(path).symlink_metadata().is_ok();
-        let kept = match &self.record.setup {
+        Ok(match &self.record.setup {
             _ if self.record.is_building => Kept::Nothing,
             // An installer leaves behind a dependency that the change has dropped.
             Some(last) if has_inputs && last.key != key && !matches!(self.name, Name::Work(_)) => {
@@ -180,7 +191,12 @@ impl Slot {
                 Kept::Setup
             }
             Some(_) | None => Kept::Caches,
-        };
+        })
+    }
+
+    fn clean(&mut self, commit: &str, kept: Kept) -> Result<()> {
+        self.services = None;
+        let settings = &self.site.around.settings;
         if self.untouched.take() == Some(kept) {
             self.tree.switch(commit)?;
         } else {
@@ -194,7 +210,7 @@ impl Slot {
             self.tree.reset(commit, &Keep { patterns, paths: paths.unwrap_or_default() })?;
         }
         self.untouched = Some(kept);
-        Ok(kept)
+        Ok(())
     }
 
     fn setup(&self) -> Option<Shell> {
@@ -229,7 +245,7 @@ impl Slot {
     }
 
     fn set_up(&mut self, commit: &str, log: &Path) -> Result<Option<Ran>> {
-        let kept = self.clean(commit)?;
+        let kept = self.move_to(commit)?;
         (self.untouched, self.rewritten, self.has_services) = (None, None, false);
         self.provided = self.copy_ignored_files()?;
         if let Some(last) = self.record.setup.as_ref().filter(|_| kept == Kept::Setup) {

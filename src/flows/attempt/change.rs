@@ -140,7 +140,7 @@ fn round(run: &mut Run<'_>, bench: &mut Bench, change: &Change) -> Result<(), Fi
             let (tip, log) = (&tip, &warm_log);
             // An error here comes back when verify does the same for itself.
             scope.spawn(move || {
-                check.check_out(tip).ok()?;
+                check.warm(tip).ok()?;
                 if check.is_cold() && may_set_up.recv().is_ok() {
                     check.prepare(tip, log).ok()?;
                     check.stop_services();

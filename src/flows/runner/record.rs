@@ -28,7 +28,7 @@ pub struct Pace {
 
 impl Pace {
     pub fn is_due(&self, every: Duration) -> bool {
-        let is_cheap = |cost: Duration| cost < Duration::from_millis(2);
+        let is_cheap = |cost: Duration| cost < Duration::from_millis(1);
         self.last.is_none_or(|(at, cost)| {
             at.elapsed() >= if is_cheap(cost) { every } else { every.max(cost * 20) }
         })
@@ -102,7 +102,7 @@ impl<'a> Record<'a> {
     }
 
     pub fn append(&mut self, event: NightEvent) -> Result<()> {
-        self.is_report_due = true;
+        self.is_report_due |= !matches!(event, NightEvent::Took { .. });
         self.begin()?.append(event)
     }
 

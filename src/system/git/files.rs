@@ -2,7 +2,7 @@
 //! git is given the git folder, the work tree and an index of cq's own, so nothing that a run did
 //! to `.git`, HEAD or the index it sees can steer cq.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -133,10 +133,14 @@ impl Files {
         if self.changes_to(repo, commit)?.is_none() {
             disk::remove(&self.index())?;
         }
+        let known = self.staged().and_then(|staged| repo.changed_files(&staged, commit).ok());
         let was_empty = self.commit()?.is_none() && disk::children(&self.dir)?.len() == 1;
         self.forget_commit()?;
         let (read, outline) = std::thread::scope(|scope| {
-            let read = scope.spawn(|| self.read_tree(commit));
+            let read = scope.spawn(|| match self.restore_few(commit, known) {
+                Some(()) => Ok(()),
+                None => self.read_tree(commit),
+            });
             let outline = repo.select(tree, |it| {
                 [FOLDER, SUBMODULE].contains(&it.filemode()) || it.name_bytes() == ATTRIBUTES
             });
@@ -199,30 +203,50 @@ impl Files {
 
     pub fn switch(&self, repo: &Repo, commit: &str) -> Result<()> {
         self.mend()?;
-        let is_submodule =
-            |it: &Difference| [it.old, it.new].iter().flatten().any(|side| side.mode == SUBMODULE);
         let changes = self.changes_to(repo, commit)?;
         let Some(changes) = changes.filter(|changes| !changes.iter().any(is_submodule)) else {
             let paths = if self.commit()?.is_some() { self.untracked(repo)? } else { Vec::new() };
             return self.reset(repo, commit, &Keep { patterns: Vec::new(), paths });
         };
         self.forget_commit()?;
-        if changes.len() > FEW_FILES || self.restore(commit, &changes).is_err() {
+        if changes.len() > FEW_FILES
+            || self.restore(commit, changes.into_iter().map(|it| it.path).collect()).is_err()
+        {
             self.read_tree(commit)?;
         }
         self.arrive(repo, commit)
     }
 
+    /// The usual reset, at half the cost of `read-tree`: `known` is how the index differs from
+    /// `commit`, and few files differ from the index. `None` if it is not that simple.
+    fn restore_few(&self, commit: &str, known: Option<Vec<Difference>>) -> Option<()> {
+        let known =
+            known.filter(|known| known.len() <= FEW_FILES && !known.iter().any(is_submodule))?;
+        let dirty = self
+            .git()
+            .args(["diff-files", "-z", "--name-only", "--ignore-submodules"])
+            .run()
+            .ok()?;
+        let paths: BTreeSet<Vec<u8>> = known
+            .into_iter()
+            .map(|it| it.path)
+            .chain(fields(&dirty.stdout).map(Vec::from))
+            .collect();
+        let is_simple =
+            paths.len() <= FEW_FILES && !paths.iter().any(|path| path.ends_with(ATTRIBUTES));
+        is_simple.then(|| self.restore(commit, paths).ok())?
+    }
+
     /// Unlike `read-tree`, this looks at no other file or tree.
-    fn restore(&self, commit: &str, changes: &[Difference]) -> Result<()> {
-        if changes.is_empty() {
+    fn restore(&self, commit: &str, paths: BTreeSet<Vec<u8>>) -> Result<()> {
+        if paths.is_empty() {
             return Ok(());
         }
         self.git()
             .env("GIT_LITERAL_PATHSPECS", "1")
             .config(["core.preloadIndex=false"])
             .args(["restore", "--staged", "--worktree", "--source", commit, "--"])
-            .args(changes.iter().map(|change| path_of(&change.path)))
+            .args(paths.iter().map(|path| path_of(path)))
             .run()
             .map(drop)
     }
@@ -262,6 +286,7 @@ impl Files {
 
     fn arrive(&self, repo: &Repo, commit: &str) -> Result<()> {
         self.show_index()?;
+        self.note_staged(commit)?;
         repo.detach_at(repo.id(commit)?)?;
         Ok(std::os::unix::fs::symlink(commit, self.note())?)
     }
@@ -278,4 +303,8 @@ impl Files {
         }
         Ok(paths)
     }
+}
+
+fn is_submodule(change: &Difference) -> bool {
+    [change.old, change.new].iter().flatten().any(|side| side.mode == SUBMODULE)
 }

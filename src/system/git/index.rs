@@ -24,6 +24,24 @@ impl Files {
         self.state.join("cq-index")
     }
 
+    /// Notes that the index, as it is now, holds this commit or tree.
+    pub fn note_staged(&self, id: &str) -> Result<()> {
+        let note = self.state.join("cq-staged");
+        disk::remove(&note)?;
+        Ok(std::os::unix::fs::symlink(format!("{id}{}", self.index_stamp()?), note)?)
+    }
+
+    /// What the index holds, unless it has been written since that was noted.
+    pub fn staged(&self) -> Option<String> {
+        let noted = fs::read_link(self.state.join("cq-staged")).ok()?;
+        Some(noted.to_str()?.strip_suffix(&self.index_stamp().ok()?)?.to_owned())
+    }
+
+    fn index_stamp(&self) -> Result<String> {
+        let index = fs::metadata(self.index())?;
+        Ok(format!(" {} {} {}.{}", index.ino(), index.len(), index.ctime(), index.ctime_nsec()))
+    }
+
     /// Gives a run's own git commands a copy of cq's index, with the time that git judges it by.
     pub fn show_index(&self) -> Result<()> {
         if self.is_index_shown() {

@@ -2,8 +2,9 @@
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use crate::error::{Error, ErrorKind, Result};
@@ -64,7 +65,10 @@ pub(super) struct Git<'a> {
 
 impl<'a> Git<'a> {
     pub fn in_dir(dir: &Path) -> Self {
-        let mut command = Command::new("git");
+        // Found once, since a night starts it thousands of times.
+        static PROGRAM: LazyLock<PathBuf> =
+            LazyLock::new(|| which::which("git").unwrap_or_else(|_| "git".into()));
+        let mut command = Command::new(&*PROGRAM);
         for name in INHERITED {
             command.env_remove(name);
         }

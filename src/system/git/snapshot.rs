@@ -58,6 +58,7 @@ impl Files {
             first => first?,
         };
         self.show_index()?;
+        self.note_staged(&snapshot.tree)?;
         Ok(snapshot)
     }
 

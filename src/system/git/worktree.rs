@@ -50,6 +50,11 @@ impl Worktree {
         self.is_new
     }
 
+    /// The commit that it was last moved to, if that still exists.
+    pub fn commit(&self) -> Result<Option<String>> {
+        Ok(self.files.commit()?.filter(|commit| self.held().tree_id(commit).is_ok()))
+    }
+
     /// Makes the slot a fresh clone of `commit`, detached, apart from what is in `keep`.
     pub fn reset(&self, commit: &str, keep: &Keep) -> Result<()> {
         self.doing("reset", |record| self.files.reset(record, commit, keep))
