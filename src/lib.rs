@@ -6,3 +6,4 @@ pub mod domain;
 pub mod error;
 pub mod flows;
 pub mod system;
+pub mod web;

@@ -21,6 +21,7 @@ mod report;
 mod review;
 mod schedule;
 mod status;
+mod ui;
 mod usage;
 
 use std::path::PathBuf;
@@ -84,6 +85,7 @@ enum Command {
     Retry(land::Retry),
     Open(report::Open),
     Chat(land::Chat),
+    Ui(ui::Ui),
     Pr(pr::Pr),
     Usage(usage::Usage),
 
@@ -171,6 +173,7 @@ fn run(command: Command, cx: &Context) -> Result<ExitCode> {
         Command::Open(command) => command.run(cx),
         Command::Chat(command) => command.run(cx),
         Command::Usage(command) => command.run(cx),
+        Command::Ui(command) => command.run(cx),
         Command::Pr(command) => command.run(cx),
         Command::Notify(command) => command.run(cx),
         Command::Init(command) => command.run(cx),

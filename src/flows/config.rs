@@ -1,9 +1,11 @@
-//! The settings in force, fit to be shown.
+//! The settings in force, fit to be shown, and changes made to what was shown.
 
-use serde_json::Value as Json;
+use serde_json::{Map, Value as Json};
 
 use crate::domain::config::Config;
+use crate::domain::config::edit::Draft;
 use crate::domain::secrets::{Secrets, is_secret_name};
+use crate::domain::settings::Entry;
 use crate::error::{Error, Result};
 use crate::system::store::{Home, files};
 
@@ -58,4 +60,52 @@ fn mask(value: &mut Json, secrets: &Secrets, is_secret: bool) {
         }
         Json::Null | Json::Bool(_) | Json::Number(_) | Json::String(_) => {}
     }
+}
+
+/// Whether a value that came back is one that [`shown`] hid, or a list that holds one.
+fn is_masked(value: &Json) -> bool {
+    value == MASK || value.as_array().is_some_and(|items| items.iter().any(is_masked))
+}
+
+/// Lays `patch` over the file: `null` removes a key, and a masked value changes nothing.
+pub fn merge(home: &Home, patch: &Map<String, Json>) -> Result<Config> {
+    home.edit_config(|draft| merge_at(draft, &[], patch))
+}
+
+fn merge_at(draft: &mut Draft, table: &[&str], patch: &Map<String, Json>) -> Result<()> {
+    for (key, value) in patch.iter().filter(|(_, value)| !is_masked(value)) {
+        let path = [table, &[key]].concat();
+        match value {
+            Json::Array(_) if table.is_empty() => {
+                return Err(Error::usage(format!(
+                    "`{key}` cannot be replaced whole; change one at a time"
+                )));
+            }
+            Json::Null => drop(draft.remove(&path)?),
+            Json::Object(inner) => merge_at(draft, &path, inner)?,
+            value => draft.set(&path, &value.into())?,
+        }
+    }
+    Ok(())
+}
+
+/// Changes the channel at `index` as [`merge`] would, or adds one.
+pub fn set_channel(home: &Home, index: Option<usize>, patch: &Map<String, Json>) -> Result<Config> {
+    let mut keys = Entry::from_json(patch);
+    keys.retain(|entry| !is_masked(&patch[&entry.key]));
+    home.edit_config(|draft| {
+        draft.set_channel(&home.config()?.channels, index, &keys);
+        Ok(())
+    })
+}
+
+pub fn remove_channel(home: &Home, index: usize) -> Result<Config> {
+    home.edit_config(|draft| {
+        draft.edit_channels(&home.config()?.channels, |channels| {
+            if index < channels.len() {
+                channels.remove(index);
+            }
+        });
+        Ok(())
+    })
 }

@@ -58,15 +58,34 @@ impl LogFile {
 
     /// The next whole lines from `offset` as plain text, and the offset after them.
     pub fn read(&self, offset: u64, form: Form) -> Result<(String, u64)> {
+        self.read_up_to(offset, PIECE_BYTES, form)
+    }
+
+    /// The start of the line that `offset` is in.
+    pub fn line_start(&self, offset: u64) -> Result<u64> {
+        let offset = offset.min(self.bytes);
+        for reach in [4096, LONGEST_LINE_BYTES] {
+            let from = offset.saturating_sub(reach);
+            let (bytes, _) = files::read_part(&self.path, from.cast_signed(), offset - from)?;
+            match bytes.iter().rposition(|byte| *byte == b'\n') {
+                Some(end) => return Ok(from + end as u64 + 1),
+                None if from == 0 => return Ok(0),
+                None => {}
+            }
+        }
+        Ok(offset)
+    }
+
+    /// [`Self::read`], of at most `most` bytes unless one line is longer.
+    pub fn read_up_to(&self, offset: u64, most: u64, form: Form) -> Result<(String, u64)> {
+        let most = most.clamp(1, PIECE_BYTES);
         let from = i64::try_from(offset).unwrap_or(i64::MAX);
-        let (mut bytes, _) = files::read_part(&self.path, from, PIECE_BYTES)?;
-        if bytes.len() as u64 == PIECE_BYTES && !bytes.contains(&b'\n') {
+        let (mut bytes, _) = files::read_part(&self.path, from, most)?;
+        if bytes.len() as u64 == most && !bytes.contains(&b'\n') {
             bytes = files::read_part(&self.path, from, LONGEST_LINE_BYTES)?.0;
         }
-        if let Some(end) = bytes
-            .iter()
-            .rposition(|byte| *byte == b'\n')
-            .filter(|_| bytes.len() as u64 >= PIECE_BYTES)
+        if let Some(end) =
+            bytes.iter().rposition(|byte| *byte == b'\n').filter(|_| bytes.len() as u64 >= most)
         {
             bytes.truncate(end + 1);
         }

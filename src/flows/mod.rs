@@ -1,5 +1,6 @@
 //! What cq does, written to read from top to bottom. The command line and the page both call these.
 
+pub mod activity;
 pub mod agent;
 pub mod artifacts;
 pub mod attempt;
@@ -8,7 +9,9 @@ pub mod checkout;
 pub mod config;
 pub mod control;
 pub mod daemon;
+pub mod dashboard;
 pub mod demo;
+pub mod launch;
 pub mod logs;
 pub mod notify;
 pub mod plan;
@@ -26,5 +29,6 @@ pub mod slot;
 pub mod stack;
 pub mod status;
 pub mod tasks;
+pub mod timeline;
 pub mod usage;
 pub mod verified;

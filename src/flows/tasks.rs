@@ -128,16 +128,21 @@ fn check_links(
     }
 }
 
-/// Checks `text` as the new text of `file`, and gives it as it would be saved.
-pub fn check(home: &Home, config: &Config, file: &QueueFile, text: &str) -> Result<(String, Task)> {
+/// Checks `text` as the new text of `id`, or of a new task, and gives it as it would be saved.
+pub fn check(
+    home: &Home,
+    config: &Config,
+    id: Option<&TaskId>,
+    text: &str,
+) -> Result<(String, Task)> {
     let task = Task::parse(text)?;
-    let respelt = check_links(home, config, Some(&file.id), &task)?;
+    let respelt = check_links(home, config, id, &task)?;
     let text = if respelt.is_empty() { text.to_owned() } else { task::with_keys(text, &respelt)? };
     Ok((text, config.resolve(task)?.task))
 }
 
 pub fn rewrite(home: &Home, config: &Config, file: &QueueFile, text: &str) -> Result<QueueFile> {
-    let (text, task) = check(home, config, file, text)?;
+    let (text, task) = check(home, config, Some(&file.id), text)?;
     // An editor may have been open for a long time.
     let file =
         &home.locate(&file.id)?.filter(|_| !file.path.exists()).unwrap_or_else(|| file.clone());
@@ -180,7 +185,7 @@ pub fn approve(home: &Home, config: &Config, file: &QueueFile) -> Result<QueueFi
     let (_, task) = file
         .text()
         .map_err(Error::from)
-        .and_then(|text| check(home, config, file, &text))
+        .and_then(|text| check(home, config, Some(&file.id), &text))
         .map_err(fix)?;
     home.shift(file, queued_state(&task))
 }

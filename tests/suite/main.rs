@@ -24,4 +24,5 @@ mod review;
 mod trial;
 mod usage;
 mod verdicts;
+mod web;
 mod world;

@@ -1,8 +1,9 @@
 //! Changes to the config's text that keep the user's comments and layout.
 
-use toml_edit::{DocumentMut, Item, TableLike};
+use toml_edit::{ArrayOfTables, DocumentMut, Item, TableLike};
 
-use crate::domain::settings::{Problem, Value};
+use crate::domain::channel::Channel;
+use crate::domain::settings::{Entry, Problem, Table, Value};
 
 /// The config's text while it is being changed. Check the result with `Config::parse`.
 pub struct Draft(DocumentMut);
@@ -40,6 +41,45 @@ impl Draft {
         let Some((key, tables)) = path.split_last() else { return Ok(false) };
         let table = self.table(tables)?;
         Ok(table.remove(&spelling(table, key)).is_some())
+    }
+
+    /// Lets `edit` change the `[[channels]]`. If the file has none so headed, it starts from
+    /// those in force.
+    pub fn edit_channels(&mut self, in_force: &[Channel], edit: impl FnOnce(&mut ArrayOfTables)) {
+        let key = spelling(self.0.as_table(), "channels");
+        let table = |channel: &Channel| {
+            let mut keys = channel.show();
+            keys.retain(|_, value| !value.is_null() && *value != serde_json::json!([]));
+            keys.iter()
+                .map(|(key, value)| (key, to_toml(key, &value.into())))
+                .collect::<toml_edit::Table>()
+        };
+        let mut channels = match self.0.remove(&key) {
+            Some(Item::ArrayOfTables(channels)) => channels,
+            _ => in_force.iter().map(table).collect(),
+        };
+        edit(&mut channels);
+        // With no key at all, the default channel would come back.
+        let none = toml_edit::value(toml_edit::Array::new());
+        self.0.insert(&key, if channels.is_empty() { none } else { channels.into() });
+    }
+
+    /// Sets keys of the channel at `index`, or of a new one. An empty value removes its key.
+    pub fn set_channel(&mut self, in_force: &[Channel], index: Option<usize>, keys: &[Entry]) {
+        self.edit_channels(in_force, |channels| {
+            let index = index.unwrap_or_else(|| {
+                channels.push(toml_edit::Table::new());
+                channels.len() - 1
+            });
+            let Some(table) = channels.get_mut(index) else { return };
+            for Entry { key, value, .. } in keys {
+                let key = spelling(table, key);
+                match value.text() {
+                    Ok("") => table.remove(&key),
+                    Ok(_) | Err(_) => table.insert(&key, Item::Value(to_toml(&key, value))),
+                };
+            }
+        });
     }
 
     pub fn document(&mut self) -> &mut DocumentMut {

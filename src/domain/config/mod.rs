@@ -29,6 +29,7 @@ pub struct Config {
     pub providers: BTreeMap<String, Provider>,
     pub night: Night,
     pub schedule: Schedule,
+    pub ui: Ui,
     pub channels: Vec<Channel>,
 }
 
@@ -78,6 +79,25 @@ table! {
         night: Nightly = Nightly::At("0 22 * * *".parse().expect("the default is a cron line")),
         wake: Wake = Wake::Auto,
         awake: Awake = Awake::Auto,
+    }
+}
+
+table! {
+    pub struct Ui {
+        /// Fixed, so that a bookmark or an installed window finds the dashboard again.
+        port: u16 = 7727,
+        /// Whether the daemon serves it too.
+        daemon: bool = true,
+    }
+}
+
+impl Setting for u16 {
+    fn read(value: &Value) -> Result<Self, String> {
+        value.text()?.trim().parse().map_err(|_| "must be a number from 0 to 65535".into())
+    }
+
+    fn show(&self) -> Json {
+        json!(self)
     }
 }
 
@@ -212,6 +232,7 @@ impl Config {
             "providers": self.providers.iter().map(|(name, one)| (name, one.show())).collect::<BTreeMap<_, _>>(),
             "night": self.night.show(),
             "schedule": self.schedule.show(),
+            "ui": self.ui.show(),
             "channels": self.channels.iter().map(Table::show).collect::<Vec<_>>(),
         })
     }

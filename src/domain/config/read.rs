@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use toml_edit::{Item, TableLike};
 
-use super::{Config, Night, Project, ProjectKeys, Schedule};
+use super::{Config, Night, Project, ProjectKeys, Schedule, Ui};
 use crate::domain::channel::Channel;
 use crate::domain::provider::{Kind, Provider};
 use crate::domain::settings::{Entry, Problem, Settings, Table, Value};
 
-const SECTIONS: [&str; 7] =
-    ["version", "defaults", "projects", "providers", "night", "schedule", "channels"];
+const SECTIONS: [&str; 8] =
+    ["version", "defaults", "projects", "providers", "night", "schedule", "ui", "channels"];
 
 impl Config {
     pub fn parse(text: &str) -> Result<Self, Problem> {
@@ -28,6 +28,7 @@ impl Config {
             providers: BTreeMap::from([("claude".into(), Provider::default())]),
             night: Night::default(),
             schedule: Schedule::default(),
+            ui: Ui::default(),
             channels: vec![Channel::default()],
         };
         for section in &sections {
@@ -46,6 +47,7 @@ impl Config {
             "defaults" => self.defaults.apply(keys_of(section)?)?,
             "night" => self.night.apply(keys_of(section)?)?,
             "schedule" => self.schedule.apply(keys_of(section)?)?,
+            "ui" => self.ui.apply(keys_of(section)?)?,
             "projects" => {
                 for named in keys_of(section)? {
                     self.projects.insert(named.key.clone(), project(named, &self.defaults)?);

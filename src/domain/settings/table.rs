@@ -35,6 +35,15 @@ impl Entry {
         Self { key: key.into(), line: None, value: Value::List(items) }
     }
 
+    pub fn from_json(table: &serde_json::Map<String, Json>) -> Vec<Self> {
+        let entry = |(key, value): (&String, &Json)| Self {
+            key: key.clone(),
+            line: None,
+            value: value.into(),
+        };
+        table.iter().map(entry).collect()
+    }
+
     /// The key as cq spells it, whatever its case and separators.
     pub fn name(&self) -> String {
         self.key.trim().to_lowercase().replace(['-', ' '], "_")
@@ -221,17 +230,12 @@ impl Value {
 /// `null` is the empty value, which unsets a key.
 impl From<&Json> for Value {
     fn from(json: &Json) -> Self {
-        let entry = |(key, value): (&String, &Json)| Entry {
-            key: key.clone(),
-            line: None,
-            value: value.into(),
-        };
         match json {
             Json::Null => Self::Text(String::new()),
             Json::String(text) => Self::Text(text.clone()),
             Json::Bool(_) | Json::Number(_) => Self::Text(json.to_string()),
             Json::Array(items) => Self::List(items.iter().map(Self::from).collect()),
-            Json::Object(table) => Self::Map(table.iter().map(entry).collect()),
+            Json::Object(table) => Self::Map(Entry::from_json(table)),
         }
     }
 }

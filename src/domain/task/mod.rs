@@ -6,7 +6,7 @@ mod sections;
 #[cfg(test)]
 mod tests;
 
-pub use front_matter::{compose, with_keys};
+pub use front_matter::{compose, split, with_keys};
 pub use id::TaskId;
 
 use super::cron::Cron;

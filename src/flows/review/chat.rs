@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use crate::domain::config::Config;
-use crate::domain::history::History;
+use crate::domain::history::{History, Session};
 use crate::domain::provider::{self, Provider};
 use crate::domain::settings::Settings;
 use crate::domain::task::TaskId;
@@ -41,6 +41,17 @@ struct Chat<'a> {
     progress: &'a mut dyn FnMut(&str),
 }
 
+fn resumable<'a>(config: &'a Config, history: &'a History) -> Option<(&'a Session, &'a Provider)> {
+    let session = history.session.as_ref()?;
+    let provider = config.providers.get(&session.provider)?;
+    provider.kind.agent().keeps_sessions().then_some((session, provider))
+}
+
+/// Whether [`chat`] has anything to resume.
+pub fn has_conversation(config: &Config, history: &History) -> bool {
+    history.change.is_some() && resumable(config, history).is_some()
+}
+
 pub fn chat(
     home: &Home,
     config: &Config,
@@ -49,9 +60,8 @@ pub fn chat(
 ) -> Result<Chatted> {
     tasks::refuse_running(file, "its conversation is in use")?;
     let (id, item) = (&file.id, board::load(home, config, file)?);
-    let History { session, start, change, .. } = &item.history;
-    let known = session.as_ref().and_then(|one| Some((one, config.providers.get(&one.provider)?)));
-    let known = known.filter(|(_, provider)| provider.kind.agent().keeps_sessions());
+    let History { start, change, .. } = &item.history;
+    let known = resumable(config, &item.history);
     let (Some((session, provider)), Some(start), Some(change)) = (known, start, change) else {
         return Err(Error::usage(format!("{id} has no conversation about a change to resume"))
             .hint(format!("cq retry {} --note \"…\"", id.argument())));

@@ -8,7 +8,7 @@ mod pile;
 mod send_back;
 pub mod trial;
 
-pub use chat::{Chatted, chat};
+pub use chat::{Chatted, chat, has_conversation};
 pub use land::{Advance, Landing, Obstacle, Refused, Selection, land};
 pub use outside::{Fetch, notice_merges};
 pub use send_back::{discard, retry};
@@ -27,18 +27,9 @@ use crate::system::store::{Home, QueueFile};
 /// that the trial merge left out says so in its notes.
 pub fn awaiting(home: &Home, config: &Config) -> Result<Vec<TaskView>> {
     notice_merges(home, config, Fetch::No)?;
-    let rank = |task: &TaskView| match (task.state, task.outcome) {
-        (State::Draft, _) => Some(3),
-        (_, Some(Outcome::Blocked | Outcome::Fail)) => Some(0),
-        (_, Some(Outcome::Review)) => Some(1),
-        (_, Some(Outcome::Pass)) => {
-            (task.kind == TaskKind::Change && task.branch.is_some()).then_some(2)
-        }
-        (_, Some(Outcome::Canceled | Outcome::Discarded) | None) => None,
-    };
     let mut tasks = board::finished(home, config, &[State::Failed, State::Done, State::Draft])?;
-    tasks.retain(|task| rank(task).is_some());
-    tasks.sort_by_key(rank);
+    tasks.retain(|task| urgency(task).is_some());
+    tasks.sort_by_key(urgency);
     for left_out in trial::clashes(home)? {
         if let Some(task) = tasks.iter_mut().find(|task| task.id == left_out.id) {
             task.notes.push(format!("in the trial merge it {}", left_out.cause("the base")));
@@ -46,6 +37,19 @@ pub fn awaiting(home: &Home, config: &Config) -> Result<Vec<TaskView>> {
         }
     }
     Ok(tasks)
+}
+
+/// Lower comes first; `None` if the task does not need the user.
+pub fn urgency(task: &TaskView) -> Option<u8> {
+    match (task.state, task.outcome) {
+        (State::Draft, _) => Some(3),
+        (_, Some(Outcome::Blocked | Outcome::Fail)) => Some(0),
+        (_, Some(Outcome::Review)) => Some(1),
+        (_, Some(Outcome::Pass)) => {
+            (task.kind == TaskKind::Change && task.branch.is_some()).then_some(2)
+        }
+        (_, Some(Outcome::Canceled | Outcome::Discarded) | None) => None,
+    }
 }
 
 /// A task's own change as its branch has it now, with what the checks flagged first.

@@ -20,7 +20,8 @@ pub use companion::Companion;
 pub use environment::{Env, Place, Role, environment, environment_from};
 pub use job::{Ending, Finished, Flow, Job, Remains, Stop, run};
 pub use own::{
-    adopt_search_path, drop_typed_keys, interactive, on_interrupt, own_program, supervisor_program,
+    adopt_search_path, detach, drop_typed_keys, interactive, on_interrupt, own_program,
+    supervisor_program,
 };
 pub use registry::{scratch, sweep};
 pub use sandbox::Sandbox;

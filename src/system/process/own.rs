@@ -1,8 +1,11 @@
 //! cq's own process: its program, its `PATH`, its signals and its terminal.
 
 use std::ffi::{OsStr, c_int};
-use std::path::PathBuf;
-use std::process::Command;
+use std::fs::File;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::thread::JoinHandle;
 use std::{env, io, mem, ptr, thread};
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
@@ -68,6 +71,16 @@ pub fn interactive(command: &mut Command) -> Result<Option<i32>> {
 pub fn drop_typed_keys() {
     // SAFETY: it takes no pointers. It fails only off a terminal, where nothing is typed.
     unsafe { libc::tcflush(libc::STDIN_FILENO, libc::TCIFLUSH) };
+}
+
+/// Starts a program that outlives this cq and its Ctrl-C, with its output in `log`. The thread
+/// gives its exit code.
+pub fn detach(command: &mut Command, log: &Path) -> Result<JoinHandle<Option<i32>>> {
+    let program = command.get_program().to_string_lossy().into_owned();
+    let log = File::create(log).context(|| format!("cannot write {}", log.display()))?;
+    command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).process_group(0);
+    let mut child = command.spawn().map_err(|error| not_started(&program, &error))?;
+    Ok(thread::Builder::new().spawn(move || child.wait().ok()?.code())?)
 }
 
 pub(super) fn not_started(program: &str, error: &io::Error) -> Error {

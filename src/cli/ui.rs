@@ -1,0 +1,62 @@
+//! `cq ui`.
+
+use std::process::{Command, ExitCode};
+
+use clap::Args;
+
+use super::{Context, output};
+use crate::error::{ErrorKind, Result};
+use crate::flows::dashboard;
+use crate::system::process;
+use crate::system::store::Home;
+use crate::web::{Link, Server};
+
+/// Open the dashboard in your browser
+///
+/// It is served on 127.0.0.1 until Ctrl-C. If the daemon serves it already, that one is opened.
+#[derive(Args)]
+#[command(after_help = "Examples:\n  cq ui\n  cq ui --port 8080 --no-open")]
+pub struct Ui {
+    /// Serve on this port, or on any free one for 0 [default: `ui.port`]
+    #[arg(long)]
+    port: Option<u16>,
+    /// Only print the link
+    #[arg(long)]
+    no_open: bool,
+}
+
+impl Ui {
+    pub fn run(self, cx: &Context) -> Result<ExitCode> {
+        let (home, config) = cx.open()?;
+        let served = dashboard::port(&home);
+        if let Some(port) = served.filter(|port| self.port.is_none_or(|asked| asked == *port)) {
+            self.announce(cx, &home, &Link::new(&home, port)?)?;
+            output::progress("A running cq serves this dashboard already.");
+            return Ok(ExitCode::SUCCESS);
+        }
+        process::adopt_search_path(&home.search_path(None)?);
+        let server = match Server::bind(&home, self.port.unwrap_or(config.ui.port)) {
+            Err(error) if error.kind == ErrorKind::Busy && self.port.is_none() => {
+                output::warn(&format!("port {} is in use, so this is on another", config.ui.port));
+                Server::bind(&home, 0)?
+            }
+            bound => bound?,
+        };
+        self.announce(cx, &home, &server.link)?;
+        output::progress("The link is private: whoever has it can run code as you. Ctrl-C stops.");
+        server.serve().map(|()| ExitCode::SUCCESS)
+    }
+
+    fn announce(&self, cx: &Context, home: &Home, link: &Link) -> Result<()> {
+        output::result(&if cx.json { serde_json::to_string(link)? } else { link.url.clone() });
+        if self.no_open {
+            return Ok(());
+        }
+        let mut opener = Command::new(if cfg!(target_os = "macos") { "open" } else { "xdg-open" });
+        opener.arg(link.for_browser(home)?);
+        if let Err(error) = process::detach(&mut opener, "/dev/null".as_ref()) {
+            output::warn(&format!("{error}; open the link yourself"));
+        }
+        Ok(())
+    }
+}

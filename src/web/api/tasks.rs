@@ -1,0 +1,133 @@
+//! The queue: adding, editing, ordering and starting tasks.
+
+use serde::Deserialize;
+use serde_json::{Map, Value as Json, json};
+
+use crate::domain::settings::Entry;
+use crate::domain::task::{self, State, Task, TaskId};
+use crate::domain::view::TaskView;
+use crate::error::{Error, Result};
+use crate::flows::board::{self, Overview};
+use crate::flows::control::{self, Request};
+use crate::flows::tasks::{self, NewTask, Position};
+use crate::flows::{launch, plan};
+use crate::system::host;
+use crate::web::call::Call;
+
+/// The keys that have a field of their own in the page's form.
+const FIELDS: [&str; 7] = ["project", "kind", "provider", "group", "after", "at", "cron"];
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Written {
+    text: Option<String>,
+    #[serde(default)]
+    keys: Map<String, Json>,
+    id: Option<TaskId>,
+    #[serde(default)]
+    draft: bool,
+}
+
+pub fn list(call: &Call) -> Result<Vec<TaskView>> {
+    #[derive(Deserialize)]
+    struct Query {
+        #[serde(default)]
+        all: bool,
+    }
+    let mut tasks = Overview::read(&call.home, &call.config)?.tasks();
+    if call.query::<Query>()?.all {
+        tasks.extend(board::finished(&call.home, &call.config, &State::FINISHED)?);
+    }
+    Ok(tasks)
+}
+
+pub fn add(call: &Call) -> Result<TaskView> {
+    let Written { text, keys, id, draft } = call.body()?;
+    let new = NewTask {
+        text: &text.unwrap_or_default(),
+        keys: Entry::from_json(&keys),
+        id: id.as_ref().map(TaskId::as_str),
+        is_draft: draft,
+        ..NewTask::default()
+    };
+    call.view(&tasks::add(&call.home, &mut call.config.clone(), new)?.file)
+}
+
+pub fn edit(call: &Call) -> Result<TaskView> {
+    let (Written { text, keys, .. }, file) = (call.body()?, call.file()?);
+    let text = task::with_keys(&text.map_or_else(|| file.text(), Ok)?, &Entry::from_json(&keys))?;
+    call.view(&tasks::rewrite(&call.home, &call.config, &file, &text)?)
+}
+
+/// What saving this text would come to; nothing is saved.
+pub fn check(call: &Call) -> Result<Json> {
+    let Written { text, keys, id, .. } = call.body()?;
+    let text = task::with_keys(&text.unwrap_or_default(), &Entry::from_json(&keys))?;
+    let (text, task) = tasks::check(&call.home, &call.config, id.as_ref(), &text)?;
+    let firings =
+        task.keys.cron.iter().flat_map(|cron| cron.upcoming(chrono::Utc::now(), host::zone()));
+    Ok(json!({
+        "title": task.title,
+        "next_firings": firings.take(3).collect::<Vec<_>>(),
+        "doubts": plan::doubts_in(&call.config, &text)?,
+    }))
+}
+
+/// A task's text in the pieces of the form. One that cannot be read is all body.
+pub fn source(call: &Call) -> Result<Json> {
+    let text = call.file()?.text()?;
+    let Ok(Task { keys, .. }) = Task::parse(&text) else {
+        return Ok(json!({"body": text, "front": "", "keys": {}}));
+    };
+    let mut written = task::split(&text)?.entries()?;
+    written.retain(|entry| FIELDS.contains(&entry.name().as_str()));
+    let shown = |entry: &Entry| match entry.name().as_str() {
+        "after" => json!(keys.after.join(", ")),
+        "at" => json!(keys.at.as_ref().map(|at| at.instant(host::zone()))),
+        _ => json!(entry.value.text().ok()),
+    };
+    let fields: Map<_, _> = written.iter().map(|entry| (entry.name(), shown(entry))).collect();
+    let rest = task::with_keys(&text, &FIELDS.map(|key| Entry::text(key, "")))?;
+    let rest = task::split(&rest)?;
+    Ok(json!({"body": rest.body, "front": rest.yaml, "keys": fields}))
+}
+
+pub fn remove(call: &Call) -> Result<TaskView> {
+    let file = call.file()?;
+    let task = call.view(&file)?;
+    tasks::remove(&call.home, &file).map(|_| task)
+}
+
+pub fn approve(call: &Call) -> Result<TaskView> {
+    call.view(&tasks::approve(&call.home, &call.config, &call.file()?)?)
+}
+
+pub fn reorder(call: &Call) -> Result<TaskView> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Place {
+        before: Option<TaskId>,
+        behind: Option<TaskId>,
+        #[serde(default)]
+        last: bool,
+    }
+    let (place, file) = (call.body::<Place>()?, call.file()?);
+    let position = match (&place.before, &place.behind, place.last) {
+        (None, None, false) => Position::First,
+        (None, None, true) => Position::Last,
+        (Some(other), None, false) => Position::Before(other),
+        (None, Some(other), false) => Position::After(other),
+        _ => return Err(Error::usage("give only one of `before`, `behind` and `last`")),
+    };
+    tasks::reorder(&call.home, &call.config, &file.id, &position)?;
+    call.view(&file)
+}
+
+pub fn run(call: &Call) -> Result<Json> {
+    let id = control::runnable(&call.home, &call.file()?)?;
+    launch::start(&call.home, &Request::Run { id: id.clone() }).map(|()| json!({"id": id}))
+}
+
+pub fn cancel(call: &Call) -> Result<TaskView> {
+    call.view(&control::cancel(&call.home, &call.file()?)?)
+}

@@ -1,0 +1,64 @@
+// Numbers, times and sentences as the page words them.
+
+const CLOCK = new Intl.DateTimeFormat(undefined, { hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
+
+/** @param {string | number} time */
+export const clock = (time) => CLOCK.format(new Date(time));
+
+/** @type {Intl.DateTimeFormat | undefined} */
+let dayFormat;
+
+/** @param {string | number} time */
+export function day(time) {
+  dayFormat ??= new Intl.DateTimeFormat(undefined, { weekday: "short", day: "numeric", month: "short" });
+  return dayFormat.format(new Date(time));
+}
+
+/** The time alone if it is today. @param {string} time */
+export function moment(time) {
+  const isToday = new Date(time).toDateString() === new Date().toDateString();
+  return isToday ? clock(time) : `${day(time)}, ${clock(time)}`;
+}
+
+/** @param {number} seconds */
+export function duration(seconds) {
+  if (seconds < 1) return "<1s";
+  if (seconds < 60) return `${Math.floor(seconds)}s`;
+  const minutes = Math.floor(seconds / 60);
+  return minutes < 60 ? `${minutes}m` : `${Math.floor(minutes / 60)}h ${minutes % 60}m`;
+}
+
+/** @param {string} from @param {string} to */
+export const between = (from, to) => duration((Date.parse(to) - Date.parse(from)) / 1000);
+
+/** @param {number | null} usd */
+export const cost = (usd) => (usd == null ? null : `$${usd.toFixed(2)}`);
+
+/** @param {number} n */
+export const compact = (n) => n.toLocaleString("en", { notation: "compact", maximumFractionDigits: 1 });
+
+/** @param {number} bytes */
+export function size(bytes) {
+  if (bytes < 1000) return `${bytes} B`;
+  return bytes < 1e6 ? `${Math.round(bytes / 1e3)} kB` : `${(bytes / 1e6).toFixed(1)} MB`;
+}
+
+/** @param {number} n @param {string} noun */
+export const count = (n, noun) => `${n} ${noun}${n === 1 ? "" : "s"}`;
+
+/** @param {(string | null | undefined | false)[]} facts */
+export const dotted = (...facts) => facts.filter(Boolean).join(" · ");
+
+/** cq's messages are lower case; one that opens with an id or a path stays as it is. @param {string} text */
+export const sentence = (text) =>
+  text.replace(/^(?!cq\b)[a-z](?=[a-z']*[ ,])/, (first) => first.toUpperCase());
+
+/** @param {Waiting} waiting */
+export const why = ({ detail, until }) => sentence(detail) + (until ? `, until ${moment(until)}` : "");
+
+/** One word for where a task stands. @param {Pick<Task, "state" | "outcome">} task */
+export function standing({ state, outcome }) {
+  if (state === "doing") return "running";
+  if (state === "todo") return "queued";
+  return state === "done" || state === "failed" ? (outcome ?? state) : state;
+}
