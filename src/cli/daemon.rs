@@ -31,6 +31,7 @@ impl Daemon {
             );
         };
         process::adopt_search_path(&home.search_path(None)?);
+        super::ui::serve_beside_daemon(&home)?;
         let display = Display::new();
         daemon::run(&home, &presence, &mut |progress| display.show(progress))?;
         Ok(ExitCode::SUCCESS)

@@ -78,6 +78,12 @@ fn describe(status: &status::Status) -> String {
                 .into()
         }
     }];
+    lines.extend(
+        status
+            .dashboard
+            .as_ref()
+            .map(|url| format!("The dashboard is at {url}; `cq ui` opens it.")),
+    );
     lines.extend(status.paused.then(|| "The queue is paused; `cq resume`.".into()));
     lines.extend(
         status.warnings.iter().map(|warning| format!("Warning: {}", text::one_line(warning, 600))),

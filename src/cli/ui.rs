@@ -1,4 +1,4 @@
-//! `cq ui`.
+//! `cq ui`, and the daemon's own serving of the dashboard.
 
 use std::process::{Command, ExitCode};
 
@@ -6,7 +6,7 @@ use clap::Args;
 
 use super::{Context, output};
 use crate::error::{ErrorKind, Result};
-use crate::flows::dashboard;
+use crate::flows::{config, dashboard};
 use crate::system::process;
 use crate::system::store::Home;
 use crate::web::{Link, Server};
@@ -27,8 +27,9 @@ pub struct Ui {
 
 impl Ui {
     pub fn run(self, cx: &Context) -> Result<ExitCode> {
-        let (home, config) = cx.open()?;
-        let served = dashboard::port(&home);
+        let home = cx.home()?;
+        let config = config::in_force(&home)?.0;
+        let served = dashboard::port(&home)?;
         if let Some(port) = served.filter(|port| self.port.is_none_or(|asked| asked == *port)) {
             self.announce(cx, &home, &Link::new(&home, port)?)?;
             output::progress("A running cq serves this dashboard already.");
@@ -59,4 +60,19 @@ impl Ui {
         }
         Ok(())
     }
+}
+
+/// Serves on a thread of its own, if the config says so. The nights matter more than the page,
+/// so a failure only warns.
+pub fn serve_beside_daemon(home: &Home) -> Result<()> {
+    let settings = config::in_force(home)?.0.ui;
+    if settings.daemon {
+        let home = home.clone();
+        std::thread::Builder::new().spawn(move || {
+            if let Err(error) = Server::bind(&home, settings.port).and_then(Server::serve) {
+                output::warn(&error.with_remedy());
+            }
+        })?;
+    }
+    Ok(())
 }

@@ -1,7 +1,6 @@
 //! What the dashboard keeps in the home: where it is served, and how it learns of changes.
 
 use std::fs::File;
-use std::io::{Read, Write};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -12,6 +11,8 @@ use crate::domain::text;
 use crate::error::Result;
 use crate::system::store::{Home, files};
 
+const LOCK: &str = "ui";
+const PORT: &str = "ui-port.json";
 /// An edit in place changes no folder, so this many unfinished tasks are watched one by one.
 const MOST_WATCHED: usize = 200;
 
@@ -22,17 +23,14 @@ pub struct Presence {
 
 /// `None` if another process already serves this home.
 pub fn announce(home: &Home, port: u16) -> Result<Option<Presence>> {
-    let Some(mut lock) = home.try_lock("ui")? else { return Ok(None) };
-    lock.write_all(format!("{port:<5}").as_bytes())?;
+    let Some(lock) = home.try_lock(LOCK)? else { return Ok(None) };
+    files::write_state(&home.state(PORT), &port)?;
     Ok(Some(Presence { _lock: lock }))
 }
 
 /// The port on which a running cq serves this home.
-pub fn port(home: &Home) -> Option<u16> {
-    let (mut lock, mut port) = (File::open(home.state("ui.lock")).ok()?, String::new());
-    lock.try_lock_shared().err()?;
-    lock.read_to_string(&mut port).ok()?;
-    port.trim().parse().ok()
+pub fn port(home: &Home) -> Result<Option<u16>> {
+    if home.is_locked(LOCK)? { files::read_state(&home.state(PORT)) } else { Ok(None) }
 }
 
 /// A digest of each part of the home, made without reading any task or any history.

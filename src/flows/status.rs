@@ -30,6 +30,8 @@ pub struct Status {
     pub providers: BTreeMap<String, ProviderStatus>,
     pub last_night: Option<Time>,
     pub warnings: Vec<String>,
+    /// Where a running cq serves the dashboard, without its token.
+    pub dashboard: Option<String>,
 }
 
 /// Counting further would make this command slower as history grows.
@@ -71,6 +73,7 @@ pub fn read(home: &Home, config: &Config, overview: &Overview) -> Result<Status>
         failed: home.count(State::Failed, MOST_COUNTED),
         providers: config.providers.iter().map(provider).collect(),
         last_night: last_night.map(Time::from),
+        dashboard: super::dashboard::port(home)?.map(|port| format!("http://127.0.0.1:{port}/")),
         warnings: warnings.iter().map(Error::with_remedy).collect(),
     })
 }

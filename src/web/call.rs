@@ -17,7 +17,7 @@ use crate::domain::config::Config;
 use crate::domain::task::TaskId;
 use crate::domain::view::TaskView;
 use crate::error::{Error, ErrorKind, Result};
-use crate::flows::board;
+use crate::flows::{board, config};
 use crate::system::store::{Home, QueueFile};
 
 const MOST_BODY_BYTES: usize = 32 << 20;
@@ -25,6 +25,8 @@ const MOST_BODY_BYTES: usize = 32 << 20;
 pub struct Call {
     pub home: Home,
     pub config: Config,
+    /// What is wrong with the file, when `config` is the last good one.
+    pub broken: Option<Error>,
     pub token: String,
     pub bytes: axum::body::Bytes,
     segments: HashMap<String, String>,
@@ -74,7 +76,8 @@ pub(super) fn on<T: Serialize + 'static>(
         })?;
         blocking(move || {
             let (home, token) = (app.home.clone(), app.token.clone());
-            let call = Call { config: home.config()?, home, token, bytes, segments, uri };
+            let (config, broken) = config::in_force(&home)?;
+            let call = Call { config, broken, home, token, bytes, segments, uri };
             Ok(Json(handle(&call)?).into_response())
         })
         .await

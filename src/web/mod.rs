@@ -43,7 +43,7 @@ impl Server {
             let is_taken = error.kind() == std::io::ErrorKind::AddrInUse;
             let kind = if is_taken { ErrorKind::Busy } else { ErrorKind::Usage };
             Error::new(kind, format!("cannot serve the dashboard on port {port}: {error}"))
-                .hint("choose another with `cq config set ui.port N`, or `cq ui --port N`")
+                .hint("choose another with `cq config set ui.port N`")
         })?;
         listener.set_nonblocking(true)?;
         let port = listener.local_addr()?.port();

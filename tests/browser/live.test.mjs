@@ -62,6 +62,7 @@ test("a task is run, watched, joined by another, canceled and replayed, with no 
   await see(page.locator(".task .badge"), "canceled");
 
   world.open("two");
+  await press(page, "More actions");
   await press(page, "Replay");
   await press(page.locator("dialog"), "Replay");
   await see(page.locator(".task .badge"), "pass");

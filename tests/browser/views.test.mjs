@@ -28,7 +28,7 @@ const see = (text, within = page) => within.getByText(text).filter({ visible: tr
 const dialog = () => page.locator("dialog[open]");
 const send = async (name) => (await press(name, dialog()), dialog().waitFor({ state: "detached" }));
 const texts = (selector) => page.locator(selector).allTextContents();
-const opened = (title) => page.locator(".task h2", { hasText: title }).waitFor();
+const opened = (title) => page.locator("[aria-busy=false] .task h2", { hasText: title }).waitFor();
 const queued = () =>
   world
     .json("list")

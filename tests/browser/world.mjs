@@ -160,6 +160,7 @@ verify = "sh check.sh"
 export const drawn = (page, view) => page.locator(`.view.${view.split("/")[0]}[aria-busy=false]`).waitFor();
 
 export async function go(page, view) {
-  await page.evaluate((to) => (location.hash = `#/${to}`), view);
+  const arrive = (hash) => location.hash === hash || new Promise((done) => { addEventListener("hashchange", () => done(), { once: true }); location.hash = hash; });
+  await page.evaluate(arrive, `#/${view}`);
   await drawn(page, view);
 }

@@ -176,6 +176,28 @@ fn the_api_and_the_command_line_agree() {
 }
 
 #[test]
+fn the_daemon_serves_the_page_and_does_without_a_port_that_is_taken() {
+    let world = World::with("[ui]\ndaemon = true\nport = 0");
+    let _daemon = world.spawn(&["daemon"]);
+    wait_for("the daemon's page", || {
+        let status = world.json(&["status"]);
+        status["dashboard"].is_string() && status["engine"].is_object()
+    });
+    let ui = Ui::at(&world.cq(&["ui", "--no-open"]).exits(0).stdout);
+    assert_has(&world.cq(&["status"]).stdout, &format!("is at http://127.0.0.1:{}/;", ui.port));
+    world.queue("a", "A");
+    ui.send("POST /api/tasks/a/run", json!({}));
+    world.wait_until_in("done", "a");
+
+    let other = World::with(&format!("[ui]\ndaemon = true\nport = {}", ui.port));
+    let _second = other.spawn(&["daemon"]);
+    wait_for("a warning, and a start all the same", || {
+        let said = read(&other.root.join("background.log"));
+        said.contains("cannot serve the dashboard") && said.contains("the daemon has started")
+    });
+}
+
+#[test]
 fn pages_of_runs_miss_and_repeat_nothing() {
     let world = World::new();
     for n in 0..25 {

@@ -110,7 +110,7 @@ impl World {
         }
         let quick = "limit_grace = '0s'\ntransient_sleep = '10ms'";
         let base = format!(
-            "channels = []\n[defaults]\nwritable = [{:?}]\n[schedule]\nwake = 'off'\nawake = 'off'\n\
+            "channels = []\n[defaults]\nwritable = [{:?}]\n[schedule]\nwake = 'off'\nawake = 'off'\n[ui]\ndaemon = false\n\
              [providers.claude]\n{quick}\n[providers.agent]\nkind = 'command'\npath = 'agent'\n{quick}\n",
             self.fake()
         );

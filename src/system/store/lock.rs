@@ -85,18 +85,6 @@ impl Home {
         Ok(file)
     }
 
-    /// The lock called `name`, unless another process has it.
-    pub fn try_lock(&self, name: &str) -> Result<Option<File>> {
-        let file = self.lock_file(name)?;
-        match file.try_lock() {
-            Ok(()) => Ok(Some(file)),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => {
-                Err(error).context(|| format!("cannot lock the {name}"))
-            }
-        }
-    }
-
     fn lock_file(&self, name: &str) -> Result<File> {
         let path = self.state(&format!("{name}.lock"));
         files::create_dir(path.parent().expect("state files are in a folder"))?;

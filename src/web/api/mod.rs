@@ -11,7 +11,8 @@ use axum::routing::MethodFilter;
 use serde_json::json;
 
 use super::App;
-use super::call::on;
+use super::call::{Call, on};
+use crate::error::{Error, Result};
 use crate::flows::board::Overview;
 use crate::flows::control::{self, Request};
 use crate::flows::{config, launch, status};
@@ -23,12 +24,7 @@ const DELETE: MethodFilter = MethodFilter::DELETE;
 
 pub(super) fn routes() -> Router<Arc<App>> {
     let routes = [
-        (
-            "status",
-            on(GET, |call| {
-                status::read(&call.home, &call.config, &Overview::read(&call.home, &call.config)?)
-            }),
-        ),
+        ("status", on(GET, status)),
         ("pause", on(POST, |call| control::pause(&call.home).map(|()| json!({"paused": true})))),
         ("resume", on(POST, |call| control::resume(&call.home).map(|()| json!({"paused": false})))),
         (
@@ -79,4 +75,11 @@ pub(super) fn routes() -> Router<Arc<App>> {
     ];
     let add = |router: Router<_>, (path, route)| router.route(&format!("/api/{path}"), route);
     routes.into_iter().fold(Router::new(), add)
+}
+
+fn status(call: &Call) -> Result<status::Status> {
+    let overview = Overview::read(&call.home, &call.config)?;
+    let mut status = status::read(&call.home, &call.config, &overview)?;
+    status.warnings.extend(call.broken.as_ref().map(Error::with_remedy));
+    Ok(status)
 }

@@ -49,9 +49,11 @@ export const count = (n, noun) => `${n} ${noun}${n === 1 ? "" : "s"}`;
 /** @param {(string | null | undefined | false)[]} facts */
 export const dotted = (...facts) => facts.filter(Boolean).join(" · ");
 
-/** cq's messages are lower case; one that opens with an id or a path stays as it is. @param {string} text */
-export const sentence = (text) =>
-  text.replace(/^(?!cq\b)[a-z](?=[a-z']*[ ,])/, (first) => first.toUpperCase());
+/** A first word that is an id, a path or the name of a project or provider keeps its case. */
+const NAME = /^(?!(it|there|this|that|nothing) )\S+ (has|is|hit|does|cannot|needs) |^\S*[^a-z', ]|^cq\b/;
+
+/** cq's messages are lower case. @param {string} text */
+export const sentence = (text) => (NAME.test(text) ? text : text.charAt(0).toUpperCase() + text.slice(1));
 
 /** @param {Waiting} waiting */
 export const why = ({ detail, until }) => sentence(detail) + (until ? `, until ${moment(until)}` : "");

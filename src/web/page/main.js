@@ -49,7 +49,7 @@ function complain(error) {
 }
 
 async function draw() {
-  const { name, id } = route();
+  const [{ name, id }, address] = [route(), location.hash];
   let parts = stale;
   stale = new Set();
   if (shown?.name !== name) {
@@ -76,7 +76,7 @@ async function draw() {
     sidebar(side, NAMES, name, status);
     complain(error);
   }
-  root.ariaBusy = "false";
+  root.ariaBusy = String(location.hash !== address);
 }
 
 /** One drawing at a time, so that a slow answer never replaces a newer one. @param {Iterable<Part>} parts */
@@ -92,6 +92,9 @@ if (location.search) {
 }
 fill(document.body, side, h("main", "", trouble, alerts, stage), toasts);
 listenForKeys(NAMES);
-addEventListener("hashchange", () => refresh([]));
+addEventListener("hashchange", () => {
+ if (shown) shown.root.ariaBusy = "true";
+ void refresh([]);
+});
 addEventListener("changed", () => refresh(EVERYTHING));
 await watch(refresh, (lost) => lost && complain(lost));

@@ -21,7 +21,7 @@ const ICONS = {
 export const icon = (name) =>
   svg("svg", { class: "icon", viewBox: "0 0 24 24", "aria-hidden": true }, svg("path", { d: ICONS[name] }));
 
-/** @typedef {{ label: string, run: () => unknown, key?: string, tone?: "primary" | "danger" | "quiet" }} Action */
+/** @typedef {{ label: string, run: () => unknown, key?: string, isRare?: boolean, tone?: "primary" | "danger" | "quiet" }} Action */
 
 /** It takes no second click while `run` is under way, and says why if that fails. @param {Action} action */
 export function button({ label, run, key, tone }) {

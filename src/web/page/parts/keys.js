@@ -54,8 +54,8 @@ export function listenForKeys(views) {
     else if (isChord) return;
     else if (key === "j" || key === "k") step(key === "j" ? 1 : -1);
     else if (view) location.hash = `#/${view}`;
-    // A key that is held down must not land one task after another.
-    else if (!control || event.repeat) return;
+    // Neither a key that is held down nor one that outruns the page may land the wrong task.
+    else if (!control || event.repeat || control.closest("[aria-busy=true]")) return;
     else if (control instanceof HTMLInputElement) control.focus();
     else control.click();
     event.preventDefault();

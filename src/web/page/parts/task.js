@@ -4,7 +4,7 @@ import { Refusal, get, send, taskPath } from "../api.js";
 import { fill, h, paint } from "../dom.js";
 import { cost, count, dotted, duration, moment, standing, why } from "../format.js";
 import { actionsFor } from "./actions.js";
-import { badge, button, command, notice, segments } from "./controls.js";
+import { badge, button, command, menu, notice, segments } from "./controls.js";
 import { diff } from "./diff.js";
 import { logViewer } from "./log.js";
 
@@ -32,7 +32,8 @@ function header(task) {
     cost(task.cost_usd),
     task.ended_at && `ended ${moment(task.ended_at)}`,
   );
-  const pull = task.pull_request;
+  const [pull, actions] = [task.pull_request, actionsFor(task)];
+ const rare = actions.filter(({ isRare }) => isRare);
   return [
     h(
       "div",
@@ -46,7 +47,8 @@ function header(task) {
     h(
       "div",
       "actions",
-      actionsFor(task).map(button),
+      actions.filter(({ isRare }) => !isRare).map(button),
+ rare.length > 0 && menu("More actions", () => rare),
       pull &&
         /^https?:/.test(pull.url) &&
         h("a", { href: pull.url, target: "_blank", rel: "noreferrer" }, `Pull request #${pull.number}`),
@@ -55,7 +57,7 @@ function header(task) {
 }
 
 /** @param {Detail} detail */
-function result({ task, hand_over, chat }) {
+function result({ task, hand_over }) {
   return [
     task.waiting && notice("review", why(task.waiting)),
     task.reason && notice(standing(task), task.reason),
@@ -72,7 +74,6 @@ function result({ task, hand_over, chat }) {
     hand_over &&
       section(task.kind === "change" ? "Hand-over" : "Result", h("div", "prose", prose(hand_over))),
     task.output && section("What failed", h("pre", "block", task.output)),
-    chat && h("p", "chat", "Continue in chat ", command(chat)),
     !task.waiting && !task.reason && !hand_over && h("p", "muted", "There is no result yet."),
   ];
 }
@@ -87,7 +88,8 @@ function open(root, id) {
     h("div", "stack"),
     h("div"),
   ];
-  const panes = { result: h("div", "stack", summary, change), log, source };
+  const chat = h("p", "chat");
+  const panes = { result: h("div", "stack", summary, change, chat), log, source };
   const updateLog = logViewer(log, id);
   /** @type {keyof typeof panes | undefined} */
   let tab;
@@ -130,6 +132,7 @@ function open(root, id) {
       ),
     );
     paint(summary, detail, () => result(detail));
+    paint(chat, detail.chat, () => detail.chat && ["Continue in chat", command(detail.chat)]);
     paint(source, detail.text, () => h("pre", "block", detail.text));
     for (const [name, pane] of Object.entries(panes)) pane.hidden = name !== now;
     if (!root.contains(head)) fill(root, head, tabs, Object.values(panes));
@@ -138,11 +141,12 @@ function open(root, id) {
   }
 
   return async (parts) => {
-    if (!known || parts.has("tasks")) {
-      known = /** @type {Detail} */ (await get(taskPath(id, "detail")));
-      if (known.unread) await send("POST", "runs/read", { id });
-    }
+    if (!known || parts.has("tasks")) known = /** @type {Detail} */ (await get(taskPath(id, "detail")));
     await draw(known);
+    if (known.unread && root.checkVisibility()) {
+      await send("POST", "runs/read", { id });
+      known.unread = false;
+    }
   };
 }
 

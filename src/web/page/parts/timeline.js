@@ -60,7 +60,7 @@ export function timeline(night) {
   const ticks = [];
   for (
     let time = Math.ceil((start - zone) / step) * step + zone;
-    time < start + length * 0.95;
+    time < start + length * 0.86;
     time += step
   ) {
     const seconds = step < 60000 ? `:${String(new Date(time).getSeconds()).padStart(2, "0")}` : "";

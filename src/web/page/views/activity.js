@@ -91,6 +91,9 @@ export function activity(root) {
     const running = status.tasks.filter((task) => task.state === "doing");
     const resuming = status.tasks.filter(willResume);
     open = id ?? open ?? [...running, ...resuming, ...page.runs][0]?.id ?? null;
+    await panel.show(open, parts);
+    const read = panel.element.checkVisibility() && page.runs.find((task) => task.id === open);
+    if (read) read.unread = false;
     const doing = (/** @type {Task} */ task) => {
       const live = status.running.find((one) => one.id === task.id);
       return live ? dotted(live.step, live.said) : "Interrupted; the next night carries on";
@@ -141,6 +144,5 @@ export function activity(root) {
           h("a", { href: "#/queue" }, "Go to the queue"),
         ),
     );
-    await panel.show(open, parts);
   };
 }

@@ -33,7 +33,8 @@ function state(task, status) {
   const [next] = task.next_firings;
   if (task.state === "doing")
     return [badge("running", live?.step ?? "interrupted"), h("span", "said", live?.said)];
-  if (task.state === "recurring" && task.enabled && next)
+  if (!task.enabled) return ["Disabled"];
+  if (task.state === "recurring" && next)
     return [h("code", "", task.cron), `Next ${moment(next)}`];
   if (task.waiting)
     return [
