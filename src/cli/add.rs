@@ -179,6 +179,8 @@ fn announce(cx: &Context, home: &Home, config: &Config, added: &Added) -> Result
         .filter(|waiting| waiting.reason.needs_a_person() || waiting.reason == Reason::Paused)
     {
         output::warn(&format!("it will wait: {}", waiting.detail));
+    } else if let Some(name) = &task.provider {
+        super::provider::warn_of_login(home, config, name)?;
     }
     if let Some(registered) = added.registered.as_ref().filter(|_| !cx.json) {
         init::offer_trial(home, config, registered)?;

@@ -89,7 +89,7 @@ fn parts(key: &str) -> Vec<&str> {
 }
 
 /// TOML has no null, so what is not set is left out.
-fn as_toml(value: &Json) -> String {
+pub fn as_toml(value: &Json) -> String {
     fn without_nulls(value: &Json) -> Json {
         match value {
             Json::Object(table) => table

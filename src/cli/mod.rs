@@ -6,6 +6,7 @@ mod config;
 mod daemon;
 mod demo;
 mod diff;
+mod doctor;
 mod edit;
 mod editor;
 mod init;
@@ -17,6 +18,7 @@ mod night;
 mod notify;
 mod output;
 mod pr;
+mod provider;
 mod report;
 mod review;
 mod schedule;
@@ -92,9 +94,11 @@ enum Command {
     Notify(notify::Notify),
 
     Init(init::Init),
+    Doctor(doctor::Doctor),
     Config(config::ConfigCommand),
     Schedule(schedule::Schedule),
     Daemon(daemon::Daemon),
+    Provider(provider::ProviderCommand),
     Completions(completions::Completions),
     Man(completions::Man),
 }
@@ -177,9 +181,11 @@ fn run(command: Command, cx: &Context) -> Result<ExitCode> {
         Command::Pr(command) => command.run(cx),
         Command::Notify(command) => command.run(cx),
         Command::Init(command) => command.run(cx),
+        Command::Doctor(command) => command.run(cx),
         Command::Config(command) => command.run(cx),
         Command::Schedule(command) => command.run(cx),
         Command::Daemon(command) => command.run(cx),
+        Command::Provider(command) => command.run(cx),
         Command::Completions(command) => command.run(cx),
         Command::Man(command) => command.run(cx),
     }

@@ -14,7 +14,7 @@ use crate::domain::event::Route;
 use crate::domain::schedule::{
     self, Admission, Candidate, Claim, Conditions, Decision, Link, Needs, Reason, Snapshot, Waiting,
 };
-use crate::domain::settings::{Problem, Settings};
+use crate::domain::settings::{Permissions, Problem, Settings};
 use crate::domain::task::{State, Task, TaskId, TaskKind};
 use crate::domain::text;
 use crate::domain::view::status::Live;
@@ -213,6 +213,7 @@ impl Entry {
                 provider: settings.provider.clone(),
                 model: settings.model.clone(),
             }),
+            has_allow_list: matches!(settings.permissions, Permissions::Allow(_)),
             awaits: history.attempt.requeued.as_ref().and_then(|requeue| requeue.awaits.clone()),
             at: task.keys.at.as_ref().map(|at| at.instant(host::zone())),
             enabled: task.keys.enabled,

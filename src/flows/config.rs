@@ -54,7 +54,17 @@ fn mask(value: &mut Json, secrets: &Secrets, is_secret: bool) {
         Json::String(text) if is_secret || secrets.redact(text) != text.as_str() => {
             *text = MASK.into()
         }
-        Json::Array(items) => items.iter_mut().for_each(|item| mask(item, secrets, false)),
+        // A provider's `args` can hold `--api-key VALUE` or `api_key=VALUE`.
+        Json::Array(items) => {
+            let mut follows_flag = false;
+            for item in items {
+                let word = item.as_str().unwrap_or_default();
+                let assigned = word.split_once('=').map(|(name, _)| is_secret_name(name));
+                let is_secret = follows_flag || assigned == Some(true);
+                follows_flag = assigned.is_none() && word.starts_with('-') && is_secret_name(word);
+                mask(item, secrets, is_secret);
+            }
+        }
         Json::Object(table) => {
             table.iter_mut().for_each(|(key, value)| mask(value, secrets, is_secret_name(key)))
         }

@@ -12,6 +12,7 @@ pub mod daemon;
 pub mod dashboard;
 pub mod demo;
 pub mod launch;
+pub mod doctor;
 pub mod logs;
 pub mod notify;
 pub mod plan;

@@ -142,6 +142,13 @@ impl Agent for Claude {
         Some(Invocation::new(provider, ACCOUNT, &["auth", "login"]))
     }
 
+    fn sandbox_caveat(&self, version: &[u32]) -> Option<&'static str> {
+        (cfg!(target_os = "linux") && version < [2, 1, 358].as_slice()).then_some(
+            "Claude Code 2.1.50 cannot refresh its login in the sandbox, and 2.1.358 can; \
+             run `claude update`, or use a token from `claude setup-token`",
+        )
+    }
+
     fn transcript(&self, line: &str) -> Vec<Signal> {
         event(line).as_ref().map(activity).unwrap_or_default()
     }
@@ -269,9 +276,10 @@ impl Events {
         for (name, span) in [("five_hour", Span::FiveHour), ("seven_day", Span::Weekly)] {
             // 2.1.50 states only the window that is nearest to its end.
             let alone = (info["rateLimitType"] == name).then_some(info);
+            let spent = alone.filter(|info| info["status"] == "rejected").map(|_| 1.0);
             if let Some(window) = info["unifiedWindows"].get(name).or(alone)
                 && let (Some(used), Some(resets_at)) =
-                    (window["utilization"].as_f64(), reset(window))
+                    (window["utilization"].as_f64().or(spent), reset(window))
             {
                 self.windows.retain(|known| known.span != span);
                 self.windows.push(Window { span, used: used.clamp(0.0, 1.0), resets_at });

@@ -113,6 +113,11 @@ pub trait Agent: Sync {
     /// What a person runs to log in to this account.
     fn login(&self, provider: &Provider) -> Option<Invocation>;
 
+    /// What is known to go wrong with this version of it in cq's sandbox, and the remedy.
+    fn sandbox_caveat(&self, _version: &[u32]) -> Option<&'static str> {
+        None
+    }
+
     /// A folder to search, and the end of the name of the file in it that records the session,
     /// for agents that state their allowance only there.
     fn session_record(
@@ -148,6 +153,17 @@ pub fn transcript(kind: Kind, line: &str) -> Vec<Signal> {
 }
 
 impl Provider {
+    /// Whether both are accounts of one CLI and one back end, so that the name of a model and the
+    /// rules of an allow list mean the same to them.
+    pub fn shares_terms_with(&self, other: &Self) -> bool {
+        let back_end = |one: &Self| {
+            let mut env = one.env.clone();
+            env.retain(|name, _| !super::secrets::is_secret_name(name));
+            (one.kind, one.args.clone(), env)
+        };
+        self.kind != Kind::Command && back_end(self) == back_end(other)
+    }
+
     /// The folder that the agent will find in the variable `name`, which `config_dir` sets.
     fn account_dir(&self, name: &str, variable: Variable<'_>) -> Option<PathBuf> {
         self.config_dir.as_ref().map(PathBuf::from).or_else(|| self.folder(name, variable))

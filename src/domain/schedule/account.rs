@@ -51,8 +51,12 @@ impl Account {
     pub fn record(&mut self, call: &Call<'_>, now: Time) {
         let Call { provider, reply, was_alone, .. } = *call;
         self.billing = reply.billing.or(self.billing);
-        self.windows.retain(|old| reply.windows.iter().all(|new| new.span != old.span));
+        // An API key has no allowance, whatever a subscription once used here said.
+        let is_metered = reply.billing == Some(Billing::ApiKey);
+        self.windows
+            .retain(|old| !is_metered && reply.windows.iter().all(|new| new.span != old.span));
         self.windows.extend(&reply.windows);
+        self.windows.sort_by_key(|window| window.span);
         self.limits.retain(|_, until| *until > now);
         let said = text::one_line(&reply.text, 300);
         // Lanes that meet one outage together count as one try.
@@ -91,7 +95,7 @@ impl Account {
                 }
             }
             Class::Config => {
-                self.block(format!("cannot be started as configured ({said})"), 4, now)
+                self.block(format!("cannot be started as configured ({said})"), 2, now)
             }
             Class::Done | Class::Budget => {
                 (self.outages, self.refusals, self.stale_limits) = (0, 0, 0);
@@ -118,7 +122,7 @@ impl Account {
     }
 
     fn block(&mut self, why: String, earlier_blocks: usize, now: Time) {
-        let minutes = (5 << earlier_blocks.min(4)).min(60);
+        let minutes = 5 << earlier_blocks.min(2);
         self.block = Some(Pause { why, until: now + Duration::from_mins(minutes) });
     }
 
@@ -151,6 +155,23 @@ impl Account {
         Some(Waiting::new(Reason::Provider, format!("{name} {}", pause.why)).until(pause.until))
     }
 
+    /// Why a task must not start now. A limit is not waited out if the reserve would then hold it.
+    pub fn start_gate(
+        &self,
+        name: &str,
+        provider: &Provider,
+        model: Option<&str>,
+        stop: Option<Time>,
+        now: Time,
+    ) -> Option<Waiting> {
+        let Some(closed) = self.gate(name, model, now) else {
+            return self.reserve(name, provider, stop, now);
+        };
+        let reset = closed.until.filter(|_| closed.reason == Reason::Limit);
+        let reset = reset.filter(|reset| stop.is_none_or(|stop| *reset < stop));
+        reset.and_then(|reset| self.reserve(name, provider, stop, reset)).or(Some(closed))
+    }
+
     /// Why a task must not start now, so that the user's own allowance is left for the day.
     pub fn reserve(
         &self,
@@ -179,3 +200,6 @@ impl Account {
         })
     }
 }
+
+#[cfg(test)]
+mod tests;

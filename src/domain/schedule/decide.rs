@@ -90,8 +90,8 @@ fn clear(
         return wait(Reason::Dirty, format!("{dir} has uncommitted changes"));
     }
 
-    let route =
-        needs.route.as_ref().map(|wanted| route(snapshot, wanted, is_forced, now)).transpose()?;
+    let open = |wanted| first_open(snapshot, wanted, is_forced, needs.has_allow_list, now);
+    let route = needs.route.as_ref().map(open).transpose()?;
     let judge =
         needs.awaits.as_ref().and_then(|judge| self::route(snapshot, judge, true, now).err());
     if let Some(waiting) = judge.filter(|waiting| waiting.reason == Reason::Limit) {
@@ -157,6 +157,16 @@ pub fn route(
     may_use_reserve: bool,
     now: Time,
 ) -> Result<Route, Waiting> {
+    first_open(snapshot, wanted, may_use_reserve, false, now)
+}
+
+fn first_open(
+    snapshot: &Snapshot<'_>,
+    wanted: &Route,
+    may_use_reserve: bool,
+    keeps_kind: bool,
+    now: Time,
+) -> Result<Route, Waiting> {
     let mut next = Some(wanted.clone());
     let mut soonest: Option<Waiting> = None;
     while let Some(route) = next {
@@ -166,9 +176,9 @@ pub fn route(
         let model = route.model.as_deref().or(provider.model.as_deref());
         let closed = match snapshot.unready.get(name) {
             Some(why) => Some(Waiting::new(Reason::Provider, why)),
+            None if may_use_reserve => account.and_then(|account| account.gate(name, model, now)),
             None => account.and_then(|account| {
-                let reserve = || account.reserve(name, provider, snapshot.admission.stop, now);
-                account.gate(name, model, now).or_else(|| reserve().filter(|_| !may_use_reserve))
+                account.start_gate(name, provider, model, snapshot.admission.stop, now)
             }),
         };
         let Some(closed) = closed else { return Ok(route) };
@@ -180,10 +190,13 @@ pub fn route(
         if soonest.as_ref().is_none_or(is_sooner) {
             soonest = Some(closed);
         }
-        // A model's name means nothing to another harness, so the substitute gets its own.
-        next = provider.fallback.clone().filter(|_| falls_through).map(|substitute| Route {
-            provider: substitute,
-            model: provider.fallback_model.clone(),
+        next = provider.fallback.as_ref().filter(|_| falls_through).and_then(|name| {
+            let substitute = snapshot.config.providers.get(name)?;
+            // A model's name means nothing to another harness, but holds on another account.
+            let is_alike = provider.shares_terms_with(substitute);
+            let kept = route.model.clone().filter(|_| is_alike && substitute.model.is_none());
+            let model = provider.fallback_model.clone().or(kept);
+            (is_alike || !keeps_kind).then(|| Route { provider: name.clone(), model })
         });
     }
     Err(soonest.unwrap_or_else(|| {

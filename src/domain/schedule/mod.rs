@@ -6,6 +6,8 @@ mod account;
 mod decide;
 pub mod graph;
 #[cfg(test)]
+mod simulation;
+#[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -49,6 +51,8 @@ pub struct Needs {
     pub parallel: usize,
     /// `None` for a script.
     pub route: Option<Route>,
+    /// Its `permissions` are in one CLI's own terms, so no other kind can take it over.
+    pub has_allow_list: bool,
     /// Another gate that must be open: that of the judge it is waiting for.
     pub awaits: Option<Route>,
     pub at: Option<Time>,

@@ -7,6 +7,7 @@ use crate::domain::settings::{Entry, Settings, Table, Value};
 use crate::domain::text;
 use crate::error::{Error, Result};
 use crate::flows::board::Board;
+use crate::flows::control;
 use crate::system::store::Home;
 
 pub fn add(home: &Home, name: &str, keys: &[Entry]) -> Result<Config> {
@@ -28,8 +29,8 @@ pub fn add(home: &Home, name: &str, keys: &[Entry]) -> Result<Config> {
 
 /// Sets `keys`, and removes those named in `unset`, such as `model` or `env.TOKEN`.
 pub fn edit(home: &Home, name: &str, keys: &[Entry], unset: &[String]) -> Result<Config> {
-    home.edit_config(|draft| {
-        let name = known(home, name)?;
+    let name = known(home, name)?;
+    let config = home.edit_config(|draft| {
         for key in unset {
             let path: Vec<&str> = ["providers", &name].into_iter().chain(key.split('.')).collect();
             if !draft.remove(&path)? {
@@ -37,7 +38,17 @@ pub fn edit(home: &Home, name: &str, keys: &[Entry], unset: &[String]) -> Result
             }
         }
         keys.iter().try_for_each(|entry| set(draft, &name, entry))
-    })
+    })?;
+    unblock(home, &name).map(|()| config)
+}
+
+/// Lets a provider be tried again at once, by a running night too, as a person has seen to it.
+pub fn unblock(home: &Home, name: &str) -> Result<()> {
+    let mut conditions = control::conditions(home)?;
+    match conditions.accounts.get_mut(name).and_then(|account| account.block.take()) {
+        Some(_) => control::save_conditions(home, &conditions),
+        None => Ok(()),
+    }
 }
 
 fn set(draft: &mut Draft, name: &str, entry: &Entry) -> Result<()> {
@@ -56,7 +67,8 @@ pub fn remove(home: &Home, name: &str) -> Result<Config> {
     home.edit_config(|draft| {
         let name = known(home, name)?;
         let disable = format!("`cq provider disable {}`", text::shell_word(&name));
-        let mut users = users(home, &home.config()?, &name)?;
+        let config = home.config()?;
+        let mut users = users(&config, &Board::read(home, &config)?, &name);
         if !users.is_empty() {
             let more = users.split_off(users.len().min(10)).len();
             users.extend((more > 0).then(|| format!("{more} more")));
@@ -73,7 +85,7 @@ fn known(home: &Home, name: &str) -> Result<String> {
 }
 
 /// Each place that names the provider itself, rather than inheriting it.
-fn users(home: &Home, config: &Config, name: &str) -> Result<Vec<String>> {
+pub(super) fn users(config: &Config, board: &Board, name: &str) -> Vec<String> {
     let is_it = |other: Option<&String>| other.is_some_and(|it| it.eq_ignore_ascii_case(name));
     let roles = |settings: &Settings| {
         [is_it(Some(&settings.provider)), is_it(settings.judge_provider.as_ref())]
@@ -89,12 +101,12 @@ fn users(home: &Home, config: &Config, name: &str) -> Result<Vec<String>> {
     }
     let falling_back = config.providers.iter().filter(|(_, other)| is_it(other.fallback.as_ref()));
     users.extend(falling_back.map(|(other, _)| format!("the `fallback` of {other}")));
-    for entry in Board::read(home, config)?.entries {
+    for entry in &board.entries {
         let Ok(resolved) = &entry.item.resolved else { continue };
         let names_it = |key: &&str| is_it(resolved.task.own::<String>(key).as_ref());
         if ["provider", "judge_provider"].iter().any(names_it) {
             users.push(format!("task {}", entry.item.id));
         }
     }
-    Ok(users)
+    users
 }

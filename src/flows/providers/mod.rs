@@ -2,6 +2,8 @@
 
 mod edit;
 mod readiness;
+mod view;
 
-pub use edit::{add, edit, remove, set_default};
-pub use readiness::{Checked, check, check_all, last_check, login_remedy, unready};
+pub use edit::{add, edit, remove, set_default, unblock};
+pub use readiness::{Checked, check, check_all, last_check, login_remedy, unready, version};
+pub use view::{ProviderView, views};

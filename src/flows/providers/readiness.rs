@@ -72,6 +72,15 @@ pub fn check_all(home: &Home, config: &Config, names: &[String]) -> Vec<Checked>
     })
 }
 
+/// What the provider's program says to `--version`. A `command` is never asked: it might start work.
+pub fn version(home: &Home, config: &Config, name: &str) -> Option<String> {
+    let provider = config.providers.get(name).filter(|provider| provider.kind != Kind::Command)?;
+    let found = installed(home, config, name, provider).ok()?;
+    let asking = Invocation { args: vec!["--version".into()], ..Invocation::default() };
+    // `check` tells of a program that cannot answer.
+    Some(ask(config, provider, &found, &asking).ok()?.success().ok()?.text())
+}
+
 /// What [`check`] last found, unless the provider's settings have changed since.
 pub fn last_check(home: &Home, config: &Config, name: &str) -> Result<Option<Checked>> {
     let now = config.providers.get(name).map(edition);

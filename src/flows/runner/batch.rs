@@ -39,7 +39,7 @@ pub struct Batch<'a> {
     pub admission: Admission,
     pub conditions: Conditions,
     pub board: Board,
-    scan: Pace,
+    pub scan: Pace,
     /// Whether the board may be out of date because of something that this loop did.
     pub is_stale: bool,
     pub decision: Decision,
@@ -217,6 +217,7 @@ impl<'a> Batch<'a> {
     fn turn(&mut self) -> Result<()> {
         let now = Utc::now();
         self.stop_lanes(now);
+        self.answer_lanes();
         self.notice_sleep(now)?;
         if self.breakdown.is_some() || self.engine.is_interrupted() {
             return Ok(());
@@ -276,9 +277,7 @@ impl<'a> Batch<'a> {
         if fired.has_queued || !strays.is_empty() {
             self.board = self.board.reread(self.home, &self.config)?;
         }
-        for account in self.conditions.accounts.values_mut() {
-            account.block.take_if(|block| block.until <= now);
-        }
+        self.lift_blocks(now)?;
         self.is_stale = false;
         self.scan.done(started);
         Ok(())

@@ -2,17 +2,17 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
 use chrono::Utc;
 
 use super::Message;
 use super::batch::Batch;
-use crate::domain::event::{Event, Input, Requeue, Start, Step, Verdict};
+use crate::domain::event::{Event, Input, Requeue, Route, Start, Step, Verdict};
 use crate::domain::night::NightEvent;
 use crate::domain::outcome::{Flag, Outcome};
-use crate::domain::provider::Class;
-use crate::domain::schedule::{self, Call, Claim, Hold, Link, Needs};
+use crate::domain::schedule::{Claim, Hold, Link, Needs, Waiting};
 use crate::domain::task::{State, TaskId};
 use crate::domain::text;
 use crate::domain::view::Item;
@@ -20,17 +20,20 @@ use crate::domain::view::status::Running;
 use crate::error::{ErrorKind, Result};
 use crate::flows::attempt::{self, Assignment, Finish, Held, Permit, Tiding};
 use crate::flows::control;
-use crate::flows::providers;
 use crate::flows::recurring;
 use crate::system::process::Stop;
 use crate::system::store::{Home, QueueFile, files};
 
 pub struct Lane {
     pub shown: Running,
+    /// The call that it waits to be allowed.
+    pub asking: Option<(Route, Sender<Result<Permit, Waiting>>)>,
+    /// What its current call may spend of the night's budget.
+    pub share_usd: Option<f64>,
     file: QueueFile,
     item: Arc<Item>,
-    needs: Needs,
-    stop: Stop,
+    pub needs: Needs,
+    pub stop: Stop,
     cause: Option<StopCause>,
     missing_since: Option<Instant>,
 }
@@ -153,8 +156,17 @@ impl Batch<'_> {
             since: Utc::now(),
             said: None,
         };
-        let lane =
-            Lane { shown, file, item: entry.item, needs, stop, cause: None, missing_since: None };
+        let lane = Lane {
+            shown,
+            asking: None,
+            share_usd: None,
+            file,
+            item: entry.item,
+            needs,
+            stop,
+            cause: None,
+            missing_since: None,
+        };
         if !lane.is_quiet() {
             self.record.say(&format!("{id} {verb}{on}: {}", lane.shown.title));
         }
@@ -176,48 +188,13 @@ impl Batch<'_> {
                 lane.shown.said =
                     Some(line).filter(|line| !line.is_empty()).or(lane.shown.said.take())
             }
-            Tiding::MayCall(route, reply) => {
-                let snapshot =
-                    self.board.snapshot(&self.config, &self.conditions, &self.admission, &[]);
-                let budget_usd = self
-                    .admission
-                    .budget_left(&self.config)
-                    .map(|left| (left / self.lanes.len() as f64).max(left.min(0.01)));
-                let permit = match self.admission.over_budget(&self.config) {
-                    Some(waiting) => Err(waiting),
-                    None => schedule::route(&snapshot, &route, true, Utc::now())
-                        .map(|route| Permit { route, budget_usd }),
-                };
-                // The lane is blocked on this answer, so it is there to take it.
-                drop(reply.send(permit));
+            Tiding::MayCall(route, answer) => {
+                (lane.share_usd, lane.asking) = (None, Some((route, answer)));
+                self.answer_lanes();
             }
             Tiding::Called(route, reply) => {
-                self.admission.spent_usd += reply.usage.cost_usd.unwrap_or(0.0);
-                let Some(provider) = self.config.providers.get(&route.provider) else {
-                    return Ok(());
-                };
-                let uses_it = |lane: &&Lane| {
-                    lane.shown
-                        .claim
-                        .route
-                        .as_ref()
-                        .is_some_and(|other| other.provider == route.provider)
-                };
-                let was_alone = self.lanes.values().filter(uses_it).all(|lane| lane.file.id == *id);
-                let remedy = &providers::login_remedy(&route.provider, provider);
-                let account = self.conditions.accounts.entry(route.provider.clone()).or_default();
-                let before = account.clone();
-                let model = route.model.as_deref().or(provider.model.as_deref());
-                let call = Call { provider, model, reply: &reply, was_alone, remedy };
-                account.record(&call, Utc::now());
-                let trouble = account.block.as_ref().map(|block| format!("It {}", block.why));
-                if *account != before {
-                    self.is_stale = true;
-                    control::save_conditions(self.home, &self.conditions)?;
-                }
-                if trouble.is_some() || matches!(reply.class, Class::Done) {
-                    self.tell_of_provider(&route.provider, trouble)?;
-                }
+                lane.share_usd = None;
+                self.account_for(id, &route, &reply)?;
             }
         }
         Ok(())
@@ -231,7 +208,11 @@ impl Batch<'_> {
         let event = match (finish, lane.cause) {
             _ if !lane.file.path.exists() => Event::Ended(control::canceled()),
             (Finish::Ended(verdict), _) => Event::Ended(*verdict),
-            (Finish::Requeued(requeue), _) => Event::Requeued(requeue),
+            (Finish::Requeued(requeue), _) => {
+                // The queue is read before anything starts, so that the task keeps its place.
+                self.scan = Default::default();
+                Event::Requeued(requeue)
+            }
             (Finish::Stopped, Some(StopCause::Until)) => requeue("the night reached `night.until`"),
             (Finish::Stopped, Some(StopCause::Interrupt | StopCause::Cancel) | None) => {
                 requeue("it was interrupted")

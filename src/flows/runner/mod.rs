@@ -4,6 +4,7 @@
 //! owns all scheduling state; lanes are threads that report to it over a channel.
 
 mod batch;
+mod calls;
 mod chores;
 mod lanes;
 mod record;

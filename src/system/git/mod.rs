@@ -29,7 +29,7 @@ pub use commit::Commit;
 pub use keep::Keep;
 pub use log::Logged;
 pub use merge::Merge;
-pub use preflight::Identity;
+pub use preflight::{Identity, version};
 pub use remote::{Base, Basis, Remote};
 pub use repo::Repo;
 pub use snapshot::Snapshot;

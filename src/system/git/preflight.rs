@@ -47,7 +47,7 @@ type Config = BTreeMap<String, String>;
 impl Repo {
     /// Refuses, with the cause and the remedy, a repository in which a night would be wasted.
     pub fn preflight(&self) -> Result<Identity> {
-        check_version(&self.git().args(["version"]).run()?.text())?;
+        version()?;
         let root = text::shell_word(&self.root().to_string_lossy());
         let Some(tip) = self.trusted_commits()?.into_iter().next() else {
             return Err(Error::failed(format!("{root} has no commits yet"))
@@ -97,6 +97,12 @@ impl Repo {
             .run()?;
         Ok(probe)
     }
+}
+
+/// What `git version` prints, unless git is missing or too old.
+pub fn version() -> Result<String> {
+    let printed = Git::in_dir("/".as_ref()).args(["version"]).run()?.text();
+    check_version(&printed).map(|()| printed)
 }
 
 fn check_version(printed: &str) -> Result<()> {
