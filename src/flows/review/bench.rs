@@ -5,10 +5,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::pile::Pile;
+use super::trial::Trial;
 use crate::domain::config::Config;
-use crate::domain::night::LeftOut;
+use crate::domain::night::{Clash, LeftOut};
 use crate::domain::settings::Settings;
 use crate::domain::sift::{self, Outcast, Sifted, Test};
+use crate::domain::task::TaskId;
 use crate::domain::{checks, text};
 use crate::error::{Error, Result};
 use crate::flows::attempt::aims_at_checkout;
@@ -32,7 +34,7 @@ pub struct Means<'a> {
 pub enum Purpose {
     /// Only a verify without caches vouches for a set.
     Trial,
-    /// Any pass does, unless the files are known to fail without caches.
+    /// Any pass does, unless these files or one of the changes have failed without caches.
     Landing,
 }
 
@@ -42,6 +44,8 @@ pub struct Bench<'a, 'm> {
     onto: &'a str,
     purpose: Purpose,
     who: Identity,
+    /// The tasks that the last trial saw fail.
+    suspects: Vec<TaskId>,
     /// By the commit that a member was put on, and that member's place.
     combined: HashMap<(String, usize), Combined>,
     runs: usize,
@@ -55,7 +59,10 @@ impl<'a, 'm> Bench<'a, 'm> {
         purpose: Purpose,
     ) -> Result<Self> {
         let who = pile.repo.preflight()?;
-        Ok(Self { means, pile, onto, purpose, who, combined: HashMap::new(), runs: 0 })
+        let left_out = Trial::last(means.home, pile)?.map(|trial| trial.integration.left_out);
+        let failed = left_out.into_iter().flatten().filter(|one| one.reason == Clash::Verify);
+        let suspects = failed.map(|one| one.id).collect();
+        Ok(Self { means, pile, onto, purpose, who, suspects, combined: HashMap::new(), runs: 0 })
     }
 
     pub fn identity(&self) -> &Identity {
@@ -114,19 +121,19 @@ impl<'a, 'm> Bench<'a, 'm> {
     }
 
     fn verify(&mut self, set: &[usize], commit: &str, test: Test) -> Result<Option<String>> {
-        let mut is_fresh = false;
+        let (is_trial, mut is_fresh) = (self.purpose == Purpose::Trial, false);
         for settings in self.pile.checks(set) {
             let memory = self.memory(settings, commit)?;
             let cold = memory.cold()?;
-            let is_cold = test == Test::Final
-                && (self.purpose == Purpose::Trial
-                    || cold == Some(false)
-                    || (cold.is_none() && self.has_failed_cold(set, settings)?));
+            let is_suspect =
+                set.iter().any(|at| self.suspects.contains(&self.pile.members[*at].file.id));
+            let is_cold = test == Test::Final && (is_trial || is_suspect || cold == Some(false));
             let is_known = match cold {
                 // The base is put to this test to see whether the tools work now.
                 _ if set.is_empty() && test == Test::Final => false,
                 Some(passed) => passed,
-                None => !is_cold && memory.green()?.is_some(),
+                // A change's own pass, in a warm slot, is what a trial doubts.
+                None => !is_cold && (!is_trial || set.is_empty()) && memory.green()?.is_some(),
             };
             if is_known {
                 continue;
@@ -143,15 +150,6 @@ impl<'a, 'm> Bench<'a, 'm> {
             }
         }
         Ok(None)
-    }
-
-    fn has_failed_cold(&self, set: &[usize], settings: &Settings) -> Result<bool> {
-        for at in set {
-            if self.memory(settings, &self.pile.members[*at].piece.tip)?.cold()? == Some(false) {
-                return Ok(true);
-            }
-        }
-        Ok(false)
     }
 
     fn announce(&mut self, set: &[usize], settings: &Settings, is_cold: bool) {
