@@ -57,8 +57,9 @@ pub fn landed(landing: &Landing) -> String {
         lines.push(format!("  To undo: {}", moved.undo));
     }
     lines.extend(landing.already.iter().map(|id| format!("{id} has landed already")));
-    for refused in &landing.left_out {
-        lines.push(format!("Left out {}: {}", refused.id, refused.message));
+    for alike in landing.left_out.chunk_by(|a, b| a.message == b.message) {
+        let (refused, ids) = (&alike[0], Vec::from_iter(alike.iter().map(|one| one.id.clone())));
+        lines.push(format!("Left out {}: {}", names(&ids), refused.message));
         let detail = refused.detail.iter().flat_map(|detail| detail.lines());
         lines.extend(detail.map(|line| format!("    {line}")));
     }

@@ -16,7 +16,8 @@ use crate::system::store::Home;
 
 /// `place` is such as `2/7`.
 pub fn of(home: &Home, config: &Config, task: &TaskView, place: &str) -> Page {
-    let flags: String = task.flags.iter().map(|flag| format!(" ({flag})")).collect();
+    let flags: Vec<&str> = task.flags.iter().map(|flag| flag.word()).collect();
+    let flags = if flags.is_empty() { String::new() } else { format!(" ({})", flags.join(", ")) };
     let (standing, title) = (task.standing().to_uppercase(), text::one_line(&task.title, 200));
     let head = (output::tone(&standing).bold(), format!("{place}  {standing}{flags}  {title}"));
     let mut body = facts(task);
@@ -37,7 +38,15 @@ pub fn of(home: &Home, config: &Config, task: &TaskView, place: &str) -> Page {
         section("What failed", lines(Style::new().dim(), output));
     }
     match task.branch.as_ref().map(|_| review::diff(home, config, &file)) {
-        Some(Ok(diff)) => {
+        Some(Ok(mut diff)) => {
+            // Of git's heading, a reader needs only the name and what became of the file.
+            let is_noise = |line: &String| {
+                ["index ", "--- ", "+++ ", "diff "].iter().any(|start| line.starts_with(start))
+            };
+            for file in &mut diff.files {
+                file.header.retain(|line| !is_noise(line));
+                file.header.insert(0, format!("── {}", file.path));
+            }
             if task.commit.as_ref() != Some(&diff.tip) {
                 let why = "It has commits that the evidence above does not cover.";
                 section("Branch", lines(Style::new().yellow(), why));
@@ -50,7 +59,7 @@ pub fn of(home: &Home, config: &Config, task: &TaskView, place: &str) -> Page {
         Some(Err(error)) => section("Change", lines(Style::new().red(), &error.with_remedy())),
         None => {}
     }
-    Page { head, body, keys: keys(task), news: Vec::new(), top: 0 }
+    Page { head, body, keys: keys(config, task), news: Vec::new(), top: 0 }
 }
 
 pub fn lines(style: Style, text: &str) -> Vec<Line> {
@@ -77,9 +86,11 @@ fn facts(task: &TaskView) -> Vec<Line> {
     facts
 }
 
-fn keys(task: &TaskView) -> Vec<(char, &'static str)> {
+fn keys(config: &Config, task: &TaskView) -> Vec<(char, &'static str)> {
     let (is_draft, has_branch) = (task.state == State::Draft, task.branch.is_some());
     let may_land = task.state == State::Done && has_branch && task.waiting.is_none();
+    let provider = task.provider.as_ref().and_then(|name| config.providers.get(name));
+    let has_session = provider.is_some_and(|provider| provider.kind.agent().keeps_sessions());
     let offered = [
         ('a', "approve", is_draft),
         ('e', "edit", is_draft),
@@ -89,7 +100,7 @@ fn keys(task: &TaskView) -> Vec<(char, &'static str)> {
         ('r', "retry", !is_draft),
         ('d', "discard", !is_draft),
         ('o', "open", has_branch),
-        ('c', "chat", !is_draft && task.kind == TaskKind::Change),
+        ('c', "chat", !is_draft && has_session && task.kind == TaskKind::Change),
         ('s', "skip", true),
         ('q', "quit", true),
     ];

@@ -97,6 +97,8 @@ impl<E> Search<'_, '_, E> {
             set.insert(change);
             set.extend(&self.ancestors[change]);
         }
+        // Whether a change fails by itself must not depend on what others left in the caches.
+        let test = if test == Test::Quick && changes.len() == 1 { Test::Final } else { test };
         let key = (Vec::from_iter(set), test);
         if let Some(known) = self.seen.get(&key) {
             return Ok(known.clone());

@@ -222,8 +222,18 @@ impl Landing {
         if pile.checks(&sifted.kept).is_empty() {
             notes.push("nothing verified this, since there is no verify command".into());
         }
+        if pile.project.settings.push {
+            notes.push(format!(
+                "tasks start from the upstream, so push {} before the next night",
+                pile.base
+            ));
+        }
         let to = commit(pile, &members, bench.identity(), &onto, &mut notes)?;
-        let has_moved_on = members.iter().any(|member| !member.file.path.exists());
+        let mut has_moved_on = false;
+        for Member { file, piece, .. } in &members {
+            let tip = pile.repo.branch_tip(&piece.change.branch)?;
+            has_moved_on |= !file.path.exists() || tip.is_some_and(|tip| tip != piece.tip);
+        }
         if has_moved_on || pile.repo.tree_of(&to)? != pile.repo.tree_of(&verified)? {
             return Err(Error::failed("a task changed while it was verified").hint("try again"));
         }
