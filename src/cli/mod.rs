@@ -9,6 +9,7 @@ mod diff;
 mod doctor;
 mod edit;
 mod editor;
+mod import;
 mod init;
 mod land;
 mod list;
@@ -92,6 +93,9 @@ enum Command {
     Usage(usage::Usage),
 
     Notify(notify::Notify),
+
+    Import(import::Import),
+    Export(import::Export),
 
     Init(init::Init),
     Doctor(doctor::Doctor),
@@ -180,6 +184,8 @@ fn run(command: Command, cx: &Context) -> Result<ExitCode> {
         Command::Ui(command) => command.run(cx),
         Command::Pr(command) => command.run(cx),
         Command::Notify(command) => command.run(cx),
+        Command::Import(command) => command.run(cx),
+        Command::Export(command) => command.run(cx),
         Command::Init(command) => command.run(cx),
         Command::Doctor(command) => command.run(cx),
         Command::Config(command) => command.run(cx),

@@ -1,6 +1,7 @@
 //! An agent's last message: its status line, and the commit message drawn from the rest.
 
 use super::event::Status;
+use super::pull_request::without_closing_keywords;
 use super::task::TaskId;
 use super::text;
 
@@ -42,8 +43,9 @@ pub fn read(message: &str) -> (String, Status) {
 }
 
 pub fn commit_message(id: &TaskId, title: &str, summary: Option<&str>) -> String {
+    let summary = summary.map(without_closing_keywords);
     let body =
-        summary.map(|summary| format!("{}\n\n", text::clip(summary, 4000))).unwrap_or_default();
+        summary.map(|summary| format!("{}\n\n", text::clip(&summary, 4000))).unwrap_or_default();
     format!("{}\n\n{body}CQ-Task: {id}\n", text::one_line(title, 72))
 }
 

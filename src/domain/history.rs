@@ -185,6 +185,10 @@ impl History {
             (self.footings, self.followed_up, self.comments_seen) = Default::default();
         }
         let previous = self.verdict.take().filter(|_| !starts_over);
+        // Its pull request may be closed. If it is not, publishing finds it again.
+        if previous.as_ref().is_some_and(|verdict| verdict.outcome == Outcome::Discarded) {
+            (self.pull_request, self.described) = (None, None);
+        }
         let summary = self.attempt.summary.take().filter(|_| !starts_over);
         self.attempt = Attempt { previous, summary, note: retry.note, ..Attempt::default() };
         self.attempts += 1;

@@ -10,6 +10,7 @@ pub mod doubts;
 pub mod event;
 pub mod hand_over;
 pub mod history;
+pub mod import;
 pub mod judge;
 pub mod night;
 pub mod notice;

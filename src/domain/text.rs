@@ -44,6 +44,13 @@ pub fn clip(text: &str, max: usize) -> String {
     format!("{}…", kept.trim_end())
 }
 
+/// Drops the word that [`clip`] cut short: part of a secret or a path is no longer known as one.
+pub fn without_cut_word(clipped: &str) -> &str {
+    let whole =
+        clipped.strip_suffix('…').map(|it| it.trim_end_matches(|c: char| c.is_ascii_graphic()));
+    whole.map_or(clipped, str::trim_end)
+}
+
 /// The end of `text`, at most `max` bytes.
 pub fn tail(text: &str, max: usize) -> &str {
     &text[text.ceil_char_boundary(text.len().saturating_sub(max))..]

@@ -13,6 +13,7 @@ pub mod dashboard;
 pub mod demo;
 pub mod launch;
 pub mod doctor;
+pub mod import;
 pub mod logs;
 pub mod notify;
 pub mod plan;

@@ -1,5 +1,6 @@
 //! Each thing outside the process, with one owner.
 
+pub mod archive;
 pub mod git;
 pub mod github;
 pub mod host;

@@ -19,6 +19,7 @@ mod tests;
 use std::collections::HashSet;
 
 pub use output::{cause, excerpt, failed_to_build, tests_passed};
+pub use rules::secrets::mask;
 
 use self::code::Language;
 use self::file::{At, File, Mark, Role};

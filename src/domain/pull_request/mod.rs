@@ -31,8 +31,10 @@ pub struct Description<'a> {
 impl Description<'_> {
     pub fn title(&self) -> String {
         // A zero-width space keeps `@name` from being a mention.
-        let title = text::one_line(&(self.redact)(&self.task.title), 100);
-        without_closing_keywords(&title).replace('@', "@\u{200b}")
+        match (self.redact)(text::without_cut_word(&self.task.title)) {
+            title if title.is_empty() => self.task.id.to_string(),
+            title => without_closing_keywords(&title).replace('@', "@\u{200b}"),
+        }
     }
 
     pub fn body(&self) -> String {
@@ -100,7 +102,9 @@ pub fn without_closing_keywords(text: &str) -> String {
         )
         .expect("the pattern is valid")
     });
-    if !(text.contains(['#', '/']) || text.to_lowercase().contains("gh-")) {
+    // Most commit messages name no issue, and then the pattern is never compiled.
+    let lower = text.to_lowercase();
+    if !["#", "gh-", "://"].iter().any(|mark| lower.contains(mark)) {
         return text.to_owned();
     }
     KEYWORD.replace_all(text, "$1 issue $2").into_owned()

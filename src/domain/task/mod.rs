@@ -8,6 +8,7 @@ mod tests;
 
 pub use front_matter::{compose, split, with_keys};
 pub use id::TaskId;
+pub use sections::{headings, section_items};
 
 use super::cron::Cron;
 use super::settings::{Entry, Problem, Setting, Settings, Table, Value, table, words};

@@ -17,13 +17,17 @@ enum Meaning {
     Criteria,
 }
 
-struct Heading {
-    level: usize,
-    text: String,
-    span: std::ops::Range<usize>,
+pub struct Heading {
+    pub level: usize,
+    pub text: String,
+    pub span: std::ops::Range<usize>,
 }
 
 impl Heading {
+    pub fn sets_a_key(&self) -> bool {
+        matches!(self.meaning(), Some(Meaning::Key(_)))
+    }
+
     fn meaning(&self) -> Option<Meaning> {
         let word: String =
             self.text.to_lowercase().chars().filter(|c| c.is_alphanumeric()).collect();
@@ -68,7 +72,7 @@ pub fn read(body: &str, lines_before: usize) -> Result<Sections, Problem> {
                 }
             }
             Some(Meaning::Key(key)) => {
-                let items = items(&without_comments(&body[heading.span.end..until(&|_| true)]));
+                let items = section_items(&body[heading.span.end..until(&|_| true)]);
                 let entry = entry(key, &heading.text, items)
                     .map_err(|message| Problem { line: Some(line), message })?;
                 sections.entries.extend(entry.map(|entry| Entry { line: Some(line), ..entry }));
@@ -94,7 +98,7 @@ fn entry(key: &str, heading: &str, items: Vec<String>) -> Result<Option<Entry>, 
     }
 }
 
-fn headings(body: &str) -> Vec<Heading> {
+pub fn headings(body: &str) -> Vec<Heading> {
     let mut headings: Vec<Heading> = Vec::new();
     let (mut depth, mut is_open) = (0, false);
     for (event, span) in Parser::new(body).into_offset_iter() {
@@ -117,7 +121,8 @@ fn headings(body: &str) -> Vec<Heading> {
 }
 
 /// The lines of a section's code blocks or, without any, its lines less their list and code marks.
-fn items(section: &str) -> Vec<String> {
+pub fn section_items(section: &str) -> Vec<String> {
+    let section = &without_comments(section);
     let mut code = String::new();
     let mut in_block = false;
     for event in Parser::new(section) {

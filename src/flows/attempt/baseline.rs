@@ -7,7 +7,7 @@ use super::{Finish, Run, unless_stopped};
 use crate::domain::checks;
 use crate::domain::event::Step;
 use crate::domain::schedule::Reason;
-use crate::domain::settings::Shell;
+use crate::domain::settings::{Settings, Shell};
 use crate::domain::task::TaskId;
 use crate::error::{Error, Result};
 use crate::flows::projects;
@@ -53,7 +53,9 @@ impl Run<'_> {
                 "{name} could not be fetched, so the work is on what was here: {error}"
             ))?;
         }
-        projects::base(repo, settings)
+        // More work on an open pull request must not bring unpushed commits in either.
+        let pr = settings.pr || self.journal.pull_request.is_some();
+        projects::base(repo, &Settings { pr, ..settings.clone() })
     }
 
     pub(super) fn baseline(

@@ -24,6 +24,13 @@ pub fn push(home: &Home, origin: &Origin<'_>, item: &Item, piece: &mut Piece) ->
     record(home, item, &piece.tip, &branch).map(|()| branch)
 }
 
+/// Takes in what others have pushed, and sends nothing. Says whether the two are now the same.
+pub fn pull(home: &Home, origin: &Origin<'_>, item: &Item, piece: &mut Piece) -> Result<bool> {
+    let (branch, Some(theirs)) = twin(origin, item, piece)? else { return Ok(false) };
+    take_in(origin, item, piece, &theirs)?;
+    record(home, item, &theirs, &branch).map(|()| piece.tip == theirs)
+}
+
 fn record(home: &Home, item: &Item, commit: &str, branch: &str) -> Result<()> {
     if item.history.pushed.as_deref() == Some(commit) {
         return Ok(());

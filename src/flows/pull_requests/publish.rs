@@ -7,13 +7,13 @@ use crate::domain::event::{Change, Event, PullRequest};
 use crate::domain::outcome::Outcome;
 use crate::domain::pull_request::{self, Description};
 use crate::domain::task::State;
-use crate::domain::text;
 use crate::domain::view::{Item, TaskView};
+use crate::domain::{checks, text};
 use crate::error::{Error, Result};
 use crate::flows::stack::Piece;
 use crate::flows::{board, site};
 use crate::system::git::Repo;
-use crate::system::github::Proposal;
+use crate::system::github::{Proposal, Pull};
 use crate::system::host;
 use crate::system::store::{Home, QueueFile};
 
@@ -97,33 +97,45 @@ fn publish_stack(origins: &mut Origins<'_>, file: &QueueFile, least: Reach) -> R
     for member in &stack {
         let origin = origins.of(member, finished_change(member)?)?;
         let reach = asked(member).max(least);
-        let mut piece = Piece::of(home, &origin.repo, &member.id)?
+        let piece = Piece::of(home, &origin.repo, &member.id)?
             .ok_or_else(|| Error::usage(format!("{} was made in another repository", member.id)))?;
         let is_insisted = member.id == file.id && least == Reach::PullRequest;
         if is_insisted || !is_published(member, &piece.tip, reach) {
-            let has_pull = member.history.pull_request.as_ref();
-            let known = has_pull.map(|pull| origin.github_with_token()?.pull(pull.number));
-            let known = known.transpose()?;
-            if let Some(pull) = known.as_ref().filter(|pull| !pull.is_open()) {
-                return Err(Error::failed(format!("{} is no longer open", pull.html_url))
-                    .hint("reopen it, or let the next night take note"));
-            }
-            let head = branch::push(home, &origin, member, &mut piece)?;
-            if reach == Reach::PullRequest {
-                let proposal = proposal(origins, &origin, member, &piece, head)?;
-                let github = origin.github_with_token()?;
-                let pull = known.map_or_else(|| github.propose(proposal.clone()), Ok)?;
-                let body = pull.body.as_deref().unwrap_or_default();
-                if body != proposal.body && pull_request::is_unedited(body) {
-                    github.set_body(pull.number, &proposal.body)?;
-                }
-                retarget(origins, &origin, member, &pull)?;
-                let pull = PullRequest { number: pull.number, url: pull.html_url };
-                home.record(&member.id, Event::PullRequest(pull))?;
-            }
+            publish_one(origins, &origin, member, piece, reach)?;
         }
     }
     Ok(())
+}
+
+fn publish_one(
+    origins: &Origins<'_>,
+    origin: &Origin<'_>,
+    item: &Item,
+    mut piece: Piece,
+    reach: Reach,
+) -> Result<()> {
+    let (home, recorded) = (origins.home, item.history.pull_request.as_ref());
+    let known = recorded.map(|pull| origin.github_with_token()?.pull(pull.number)).transpose()?;
+    if let Some(pull) = known.as_ref().filter(|pull| !pull.is_open()) {
+        return Err(Error::failed(format!("{} is no longer open", pull.html_url))
+            .hint("reopen it, or let the next night take note"));
+    }
+    let head = branch::push(home, origin, item, &mut piece)?;
+    if reach < Reach::PullRequest {
+        return Ok(());
+    }
+    let proposal = proposal(origins, origin, item, &piece, head)?;
+    let github = origin.github_with_token()?;
+    let pull = known.map_or_else(|| github.propose(proposal.clone()), Ok)?;
+    let body = pull.body.as_deref().unwrap_or_default();
+    if body != proposal.body && pull_request::is_unedited(body) {
+        github.set_body(pull.number, &proposal.body)?;
+    }
+    retarget(home, origin, item, &pull)?;
+    home.record(
+        &item.id,
+        Event::PullRequest(PullRequest { number: pull.number, url: pull.html_url }),
+    )
 }
 
 fn finished_change(item: &Item) -> Result<&Change> {
@@ -182,18 +194,25 @@ fn footing(home: &Home, origin: &Origin<'_>, item: &Item) -> Result<(String, Vec
 }
 
 /// Aims a stacked pull request past a parent that has landed, whose branch leads nowhere now. A
-/// base that a person chose stays.
-pub(super) fn retarget(
-    origins: &Origins<'_>,
-    origin: &Origin<'_>,
-    item: &Item,
-    pull: &crate::system::github::Pull,
-) -> Result<()> {
-    let (target, _) = footing(origins.home, origin, item)?;
-    if pull.base.branch == target || !pull.base.branch.starts_with("auto/") {
+/// base that a person chose stays, and so does one that holds work which has been replaced.
+pub(super) fn retarget(home: &Home, origin: &Origin<'_>, item: &Item, pull: &Pull) -> Result<()> {
+    let (target, _) = footing(home, origin, item)?;
+    let (Some(change), true) = (&item.history.change, pull.base.branch.starts_with("auto/")) else {
         return Ok(());
+    };
+    for id in &change.parents {
+        let parent = home.history(id)?;
+        let is_same_work = || {
+            parent.pushed.as_ref().map_or(Ok(false), |tip| origin.repo.contains(&change.start, tip))
+        };
+        if parent.attempts > 0 && parent.landed_at.is_none() && !is_same_work()? {
+            return Ok(());
+        }
     }
-    origin.github_with_token()?.set_base(pull.number, &target)
+    if pull.base.branch != target {
+        origin.github_with_token()?.set_base(pull.number, &target)?;
+    }
+    Ok(())
 }
 
 fn proposal(
@@ -213,7 +232,7 @@ fn proposal(
         closes: task.keys.closes,
         head: &piece.tip,
         parents: &parents,
-        redact: &|text| secrets.redact(text).into_owned(),
+        redact: &|text| checks::mask(&secrets.redact(text)),
     };
     let (title, body) = (description.title(), description.body());
     Ok(Proposal { title, body, head, base, draft: view.outcome != Some(Outcome::Pass) })
