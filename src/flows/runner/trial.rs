@@ -8,7 +8,9 @@ use crate::flows::review::{self, Fetch};
 
 impl Batch<'_> {
     pub(super) fn trial_merges(&mut self) -> Result<()> {
-        if !self.admission.all && !self.record.has_begun() {
+        // Whoever typed `cq run` is waiting for one task, and not for a cold build.
+        let is_daemons_news = self.admission.timed && self.record.has_begun();
+        if !self.admission.all && !is_daemons_news {
             return Ok(());
         }
         let config = self.config.clone();
