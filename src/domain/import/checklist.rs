@@ -8,6 +8,8 @@ use super::{Draft, MAX_DRAFTS, Parcel};
 use crate::domain::text::{self, count};
 
 pub fn read(text: &str) -> Result<Parcel, String> {
+    // A list copied from a page has no-break spaces, which Markdown takes for letters.
+    let text = &text::plain(text).replace('\u{a0}', " ");
     let mut parcel = Parcel::default();
     let (mut group, mut is_heading) = (String::new(), false);
     let (mut item, mut taken_until, mut items, mut ticked) = (0..0, 0, 0, 0);

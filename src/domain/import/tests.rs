@@ -43,7 +43,7 @@ fn a_shell_config_is_only_read() {
 
 #[test]
 fn only_open_boxes_are_tasks() {
-    let list = "```\n- [ ] code\n```\n\n- [X] done\n  - [ ] left over\n\n+ [ ] loose\n\n  more\n- [ ] loose\n";
+    let list = "```\n- [ ] code\n```\n\n- [X] done\n  -\u{a0}[ ] left over\n\n+ [ ] loose\n\n  more\n- [ ] loose\n";
     let drafts = checklist::read(list).unwrap().drafts;
     let bodies: Vec<&str> = drafts.iter().map(|draft| draft.body.as_str()).collect();
     assert_eq!(bodies, ["left over", "loose\n\nmore", "loose"]);
