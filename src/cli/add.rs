@@ -6,16 +6,21 @@ use std::process::ExitCode;
 
 use chrono::{SecondsFormat, Utc};
 use clap::Args;
+use serde::Serialize;
 
 use super::{Context, editor, init, output};
 use crate::domain::config::Config;
+use crate::domain::doubts::DoubtKind;
 use crate::domain::schedule::Reason;
 use crate::domain::settings::{Entry, Setting, Value};
-use crate::domain::task::{self, State, TaskKind};
-use crate::domain::view::TaskView;
+use crate::domain::task::{self, State, TaskId, TaskKind};
+use crate::domain::view::{Item, TaskView};
 use crate::domain::{text, when};
 use crate::error::{Context as _, Error, Result};
 use crate::flows::board;
+use crate::flows::outbox::{Outbox, Proposed};
+use crate::flows::plan::join::{self, Panel};
+use crate::flows::plan::{self, Template};
 use crate::flows::tasks::{self, Added, NewTask};
 use crate::system::host;
 use crate::system::store::{Home, files};
@@ -28,7 +33,9 @@ use crate::system::store::{Home, files};
 Examples:
   cq add \"Add GET /health returning 200\"
   cq add --file task.md --after 001
-  cq add --kind script --cron \"0 7 * * 1-5\" \"npm audit\"")]
+  cq add --kind script --cron \"0 7 * * 1-5\" \"npm audit\"
+  cq add --provider claude,codex --join \"Merge the findings\" \"Review the login code\"
+  cq add --template monitor \"The latest release of Node.js\"")]
 pub struct Add {
     /// What is to be done; `-` reads it from stdin, and nothing opens your editor
     text: Vec<String>,
@@ -41,6 +48,12 @@ pub struct Add {
     /// Keep it in draft/ until `cq approve`
     #[arg(long)]
     draft: bool,
+    /// Ask each of --provider a,b, and then do this with their answers
+    #[arg(long, value_name = "TEXT")]
+    join: Option<String>,
+    /// A ready-made recurring task: planner, monitor or watcher. The text is what it looks at
+    #[arg(long, value_name = "NAME", conflicts_with = "join")]
+    template: Option<Template>,
     #[command(flatten)]
     keys: Keys,
 }
@@ -124,29 +137,54 @@ impl Keys {
 }
 
 impl Add {
-    pub fn run(self, cx: &Context) -> Result<ExitCode> {
+    pub fn run(mut self, cx: &Context) -> Result<ExitCode> {
         let (home, config) = cx.open()?;
+        let named = self.keys.provider.take_if(|names| self.join.is_some() || names.contains(','));
+        let providers: Vec<String> =
+            named.iter().flat_map(|names| names.split_terminator(',')).map(Into::into).collect();
+        let panel = Panel { providers: &providers, join: self.join.as_deref() };
         let (keys, cwd) = (self.keys.entries()?, std::env::current_dir()?);
-        let add = |text: &str| {
-            let mut config = config.clone();
+        let outbox = Outbox::of_run(&home);
+        let each = |text: &str, add: &mut dyn FnMut(NewTask<'_>) -> Result<TaskId>| {
             let new = NewTask {
                 text,
                 keys: keys.clone(),
                 id: self.id.as_deref(),
                 is_draft: self.draft,
-                cwd: Some(&cwd),
+                cwd: outbox.is_none().then_some(&cwd),
                 origin: None,
             };
-            tasks::add(&home, &mut config, new).map(|added| (added, config))
+            match panel {
+                Panel { providers: [], join: None } => add(new).map(drop),
+                _ => join::add(&home, &config, &new, &panel, add),
+            }
         };
-        let (added, config) = match given_text(&self.text, self.file.as_deref())? {
-            Some(text) => add(&text)?,
-            None if output::is_interactive() => editor::edit(&home, "task.md", "", add)?,
-            None => {
+        let add = |text: &str| {
+            let (mut config, mut added) = (config.clone(), Vec::new());
+            each(text, &mut |new| {
+                Ok(added.push_mut(tasks::add(&home, &mut config, new)?).file.id.clone())
+            })?;
+            Ok((added, config))
+        };
+        let mut text = given_text(&self.text, self.file.as_deref())?;
+        if let Some(template) = self.template {
+            text = Some(template.fill(&text.unwrap_or_default()));
+        }
+        let (added, config) = match (text, &outbox) {
+            (Some(text), Some(outbox)) => {
+                let mut proposed = Vec::new();
+                each(&text, &mut |new| {
+                    Ok(proposed.push_mut(outbox.add(&config, &new)?).id.clone())
+                })?;
+                return print_all(cx, &proposed, &panel, proposed_line);
+            }
+            (Some(text), None) => add(&text)?,
+            (None, None) if output::is_interactive() => editor::edit(&home, "task.md", "", add)?,
+            (None, _) => {
                 return Err(Error::usage("no task was given").hint("cq add \"what is to be done\""));
             }
         };
-        announce(cx, &home, &config, &added)
+        announce(cx, &home, &config, &added, &panel)
     }
 }
 
@@ -167,25 +205,68 @@ pub fn given_text(words: &[String], file: Option<&Path>) -> Result<Option<String
         .context(|| file.map_or("the text".into(), |path| path.display().to_string()))
 }
 
-fn announce(cx: &Context, home: &Home, config: &Config, added: &Added) -> Result<ExitCode> {
-    if let Some(registered) = &added.registered {
+fn announce(
+    cx: &Context,
+    home: &Home,
+    config: &Config,
+    added: &[Added],
+    panel: &Panel<'_>,
+) -> Result<ExitCode> {
+    let Added { file, registered } = &added[0];
+    if let Some(registered) = registered {
         output::progress(&init::describe(registered));
     }
-    let task = board::task(home, config, &added.file)?;
-    cx.print(&task, queued_line)?;
-    if let Some(waiting) = task
-        .waiting
-        .as_ref()
-        .filter(|waiting| waiting.reason.needs_a_person() || waiting.reason == Reason::Paused)
-    {
-        output::warn(&format!("it will wait: {}", waiting.detail));
-    } else if let Some(name) = &task.provider {
-        super::provider::warn_of_login(home, config, name)?;
+    let tasks = added.iter().map(|added| board::task(home, config, &added.file));
+    let tasks = tasks.collect::<Result<Vec<_>>>()?;
+    print_all(cx, &tasks, panel, queued_line)?;
+    for task in &tasks {
+        if let Some(waiting) = task
+            .waiting
+            .as_ref()
+            .filter(|waiting| waiting.reason.needs_a_person() || waiting.reason == Reason::Paused)
+        {
+            output::warn(&format!("it will wait: {}", waiting.detail));
+        } else if let Some(name) = &task.provider {
+            super::provider::warn_of_login(home, config, name)?;
+        }
     }
-    if let Some(registered) = added.registered.as_ref().filter(|_| !cx.json) {
+    warn_of_doubts(&board::load(home, config, file)?, "");
+    if let Some(registered) = registered.as_ref().filter(|_| !cx.json) {
         init::offer_trial(home, config, registered)?;
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// As JSON it is one task, unless there are several and no join to stand for them.
+fn print_all<T: Serialize>(
+    cx: &Context,
+    tasks: &[T],
+    panel: &Panel<'_>,
+    line: fn(&T) -> String,
+) -> Result<ExitCode> {
+    let lines = tasks.iter().map(line).collect::<Vec<_>>().join("\n");
+    match (tasks, panel.join) {
+        ([task], _) | ([.., task], Some(_)) => cx.print(task, |_| lines),
+        (tasks, _) => cx.print(&tasks, |_| lines),
+    }
+}
+
+pub fn warn_of_doubts(item: &Item, lead: &str) {
+    let Ok(resolved) = &item.resolved else { return };
+    // That is the reason why it waits, which has been given.
+    let waits_for_verify = item.state == State::Todo && resolved.settings.verify.is_none();
+    for doubt in plan::doubts(resolved) {
+        if !(waits_for_verify && doubt.kind == DoubtKind::NoVerify) {
+            output::warn(&format!("{lead}{}", doubt.message));
+        }
+    }
+}
+
+fn proposed_line(Proposed { id, state, .. }: &Proposed) -> String {
+    match state {
+        None => format!("Not added: this is known already, as {id}"),
+        Some(state) => format!("Proposed {id}; it goes to {state}/ when this task ends"),
+    }
 }
 
 pub fn queued_line(task: &TaskView) -> String {

@@ -97,7 +97,7 @@ pub fn waits<'a>(tasks: impl IntoIterator<Item = &'a TaskView>) -> Vec<String> {
 }
 
 /// Each task once, under the last of its parents; any other parents are named beside it.
-fn tree(tasks: &[TaskView]) -> Vec<(String, &TaskView)> {
+pub fn tree(tasks: &[TaskView]) -> Vec<(String, &TaskView)> {
     const DEEPEST: usize = 24;
     let index: HashMap<&str, usize> =
         tasks.iter().enumerate().map(|(at, task)| (task.id.as_str(), at)).collect();

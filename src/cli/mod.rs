@@ -1,6 +1,7 @@
 //! The command line: the only layer that prints. Results go to stdout, all else to stderr.
 
 mod add;
+mod artifacts;
 mod completions;
 mod config;
 mod daemon;
@@ -18,6 +19,7 @@ mod logs;
 mod night;
 mod notify;
 mod output;
+mod plan;
 mod pr;
 mod provider;
 mod report;
@@ -92,6 +94,10 @@ enum Command {
     Pr(pr::Pr),
     Usage(usage::Usage),
 
+    Plan(plan::Plan),
+    Prep(plan::Prep),
+    Publish(artifacts::Publish),
+    Artifacts(artifacts::Artifacts),
     Notify(notify::Notify),
 
     Import(import::Import),
@@ -183,6 +189,10 @@ fn run(command: Command, cx: &Context) -> Result<ExitCode> {
         Command::Usage(command) => command.run(cx),
         Command::Ui(command) => command.run(cx),
         Command::Pr(command) => command.run(cx),
+        Command::Plan(command) => command.run(cx),
+        Command::Prep(command) => command.run(cx),
+        Command::Publish(command) => command.run(cx),
+        Command::Artifacts(command) => command.run(cx),
         Command::Notify(command) => command.run(cx),
         Command::Import(command) => command.run(cx),
         Command::Export(command) => command.run(cx),

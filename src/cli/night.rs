@@ -53,6 +53,9 @@ fn dry_run(cx: &Context, home: &Home, config: &Config) -> Result<ExitCode> {
             Overview::new(overview.board, config, overview.conditions, overview.engine, Some(live));
     }
     list::warn_of_strangers(&overview);
+    for entry in overview.board.entries.iter().filter(|entry| entry.file.state == State::Todo) {
+        super::add::warn_of_doubts(&entry.item, &format!("{}: ", entry.file.id));
+    }
     let mut tasks = overview.tasks();
     tasks.retain(|task| task.state == State::Todo);
     let mut firing = Vec::new();

@@ -8,6 +8,7 @@ use super::{Context, output};
 use crate::domain::channel::Message;
 use crate::error::{Error, Result};
 use crate::flows::notify::{self, Delivery};
+use crate::flows::outbox::Outbox;
 
 /// Send a message to every notification channel
 ///
@@ -34,6 +35,13 @@ impl Notify {
             url: self.url,
         };
         let (home, config) = cx.open()?;
+        if let Some(outbox) = Outbox::of_run(&home) {
+            outbox.notify(&message)?;
+            if config.channels.is_empty() {
+                output::warn("no notification channel is configured, so nobody will see it");
+            }
+            return cx.print(&message, |_| "It is sent when this task ends".into());
+        }
         if config.channels.is_empty() {
             return Err(Error::usage("no notification channel is configured")
                 .hint("add one under [[channels]] with `cq config edit`"));

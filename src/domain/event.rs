@@ -130,6 +130,7 @@ words! {
         Strategist = "strategist",
         Proof = "proof",
         Script = "script",
+        Plan = "plan",
     }
 }
 
@@ -170,7 +171,7 @@ words! {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Spend {
-    /// `agent`, `fix`, `judge` or `strategist`.
+    /// `agent`, `fix`, `judge`, `strategist` or `plan`.
     pub step: Step,
     pub provider: String,
     pub model: Option<String>,

@@ -28,6 +28,10 @@ pub const RESTORE: Prompt = prompt!("restore.md");
 pub const RETRY: Prompt = prompt!("retry.md");
 pub const JUDGE: Prompt = prompt!("judge.md");
 pub const STRATEGIST: Prompt = prompt!("strategist.md");
+pub const PLAN: Prompt = prompt!("plan.md");
+pub const PREP: Prompt = prompt!("prep.md");
+/// What `plan` and `prep` both say about writing tasks.
+pub const TASKS: Prompt = prompt!("tasks.md");
 
 /// Every value is text, and is never itself read as a template. Empty text is false.
 pub fn render(template: &str, values: &[(&'static str, &str)]) -> Result<String, String> {

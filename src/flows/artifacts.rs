@@ -36,6 +36,16 @@ pub struct Label {
     pub description: String,
 }
 
+impl Artifact {
+    /// Whether the desktop would show it. It runs some other files when asked to open them.
+    pub fn is_document(&self) -> bool {
+        const TEXTS: [&str; 6] = ["html", "markdown", "plain", "csv", "pdf", "json"];
+        let (kind, format) = self.media_type.split_once('/').unwrap_or_default();
+        matches!(kind, "image" | "audio" | "video")
+            || TEXTS.contains(&format.trim_start_matches("x-"))
+    }
+}
+
 impl Label {
     /// Plain text of bounded length, whoever wrote it. The title defaults to the file's name.
     pub fn new(file: &Path, title: &str, description: &str) -> Self {

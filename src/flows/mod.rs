@@ -16,6 +16,7 @@ pub mod doctor;
 pub mod import;
 pub mod logs;
 pub mod notify;
+pub mod outbox;
 pub mod plan;
 pub mod projects;
 pub mod providers;

@@ -26,6 +26,12 @@ pub struct NewTask<'a> {
     pub origin: Option<Origin>,
 }
 
+impl NewTask<'_> {
+    pub fn chosen_id(&self) -> Result<Option<TaskId>> {
+        self.id.map(|id| TaskId::new(id.trim_end_matches(".md"))).transpose().map_err(Error::usage)
+    }
+}
+
 pub struct Added {
     pub file: QueueFile,
     pub registered: Option<Registered>,
@@ -35,32 +41,10 @@ pub struct Added {
 pub fn add(home: &Home, config: &mut Config, new: NewTask<'_>) -> Result<Added> {
     let text = task::with_keys(new.text, &new.keys)?;
     let task = Task::parse(&text)?;
-    let id = new
-        .id
-        .map(|id| TaskId::new(id.trim_end_matches(".md")))
-        .transpose()
-        .map_err(Error::usage)?;
-    if let Some(id) = id.as_ref().filter(|id| home.is_taken(id).unwrap_or(true)) {
-        return Err(Error::usage(format!("the id {id} has been used"))
-            .hint("choose another --id, or leave it out"));
-    }
+    let id = new.chosen_id()?;
+    id.iter().try_for_each(|id| refuse_taken(home, id))?;
     let mut keys = check_links(home, config, id.as_ref(), &task)?;
-
-    let is_placed = task.own::<String>("project").is_some() || task.keys.dir.is_some();
-    let repo = new.cwd.filter(|_| !is_placed).map(Repo::containing).transpose()?.flatten();
-    let mut registered = None;
-    let project = match repo.as_ref().map(|repo| (repo, projects::find(config, repo))) {
-        Some((_, Some(project))) => Some(project.name.clone()),
-        Some((repo, None)) => {
-            let (with_project, chosen) = projects::register(home, repo, None, &[])?;
-            *config = with_project;
-            Some(registered.insert(chosen).name.clone())
-        }
-        None if is_placed => None,
-        None => {
-            Some(config.resolve(task.clone())?.settings.project.unwrap_or_else(|| "none".into()))
-        }
-    };
+    let (project, registered) = place(home, config, &task, new.cwd)?;
     keys.extend(project.map(|project| Entry::text("project", project)));
     let text = task::with_keys(&text, &keys)?;
     let resolved = config.resolve(Task::parse(&text)?)?;
@@ -80,13 +64,46 @@ pub fn add(home: &Home, config: &mut Config, new: NewTask<'_>) -> Result<Added> 
     Ok(Added { file: home.create_task(state, &id, &text)?, registered })
 }
 
+pub fn refuse_taken(home: &Home, id: &TaskId) -> Result<()> {
+    if home.is_taken(id)? {
+        return Err(Error::usage(format!("the id {id} has been used"))
+            .hint("choose another --id, or leave it out"));
+    }
+    Ok(())
+}
+
+/// The project to write into a task that names none: the repository at `cwd`, or the only one.
+pub fn place(
+    home: &Home,
+    config: &mut Config,
+    task: &Task,
+    cwd: Option<&Path>,
+) -> Result<(Option<String>, Option<Registered>)> {
+    let is_placed = task.own::<String>("project").is_some() || task.keys.dir.is_some();
+    let repo = cwd.filter(|_| !is_placed).map(Repo::containing).transpose()?.flatten();
+    let mut registered = None;
+    let project = match repo.as_ref().map(|repo| (repo, projects::find(config, repo))) {
+        Some((_, Some(project))) => Some(project.name.clone()),
+        Some((repo, None)) => {
+            let (with_project, chosen) = projects::register(home, repo, None, &[])?;
+            *config = with_project;
+            Some(registered.insert(chosen).name.clone())
+        }
+        None if is_placed => None,
+        None => {
+            Some(config.resolve(task.clone())?.settings.project.unwrap_or_else(|| "none".into()))
+        }
+    };
+    Ok((project, registered))
+}
+
 fn queued_state(task: &Task) -> State {
     if task.keys.cron.is_some() { State::Recurring } else { State::Todo }
 }
 
 /// Refuses an unknown id or a cycle, and gives `after` and `inputs` again if they were shortened,
 /// since a later task could make a short id ambiguous.
-fn check_links(
+pub fn check_links(
     home: &Home,
     config: &Config,
     id: Option<&TaskId>,

@@ -178,6 +178,16 @@ pub fn with_keys(text: &str, changes: &[Entry]) -> Result<String, Problem> {
     Ok(format!("---\n{yaml}---\n{}{newline}", parts.body))
 }
 
+/// `text` with its front matter as it is, and another body.
+pub fn with_body(text: &str, body: &str) -> Result<String, Problem> {
+    with_keys(&format!("---\n{}---\n{body}", split(text)?.yaml), &[])
+}
+
+/// Whether the front matter has `key`.
+pub fn sets(text: &str, key: &str) -> Result<bool, Problem> {
+    Ok(split(text)?.entries()?.iter().any(|entry| entry.name() == key))
+}
+
 /// One change for each key: the last, except that variables add to those already set.
 fn merged(entries: &[Entry], changes: &[Entry]) -> Vec<Entry> {
     let mut merged: Vec<Entry> = Vec::new();

@@ -6,7 +6,7 @@ mod sections;
 #[cfg(test)]
 mod tests;
 
-pub use front_matter::{compose, split, with_keys};
+pub use front_matter::{compose, sets, split, with_body, with_keys};
 pub use id::TaskId;
 pub use sections::{headings, section_items};
 

@@ -7,7 +7,7 @@ use crate::domain::event::{Event, Purpose, Requeue, Round, Route, Spend, Status,
 use crate::domain::outcome::{Flag, Outcome};
 use crate::domain::provider::{Class, Mode, Signal};
 use crate::domain::schedule::Reason;
-use crate::domain::settings::FollowUps;
+use crate::domain::settings::{FollowUps, Permissions};
 use crate::domain::{hand_over, prompt, text};
 use crate::error::Result;
 use crate::flows::agent::{self, Call, Called};
@@ -63,7 +63,13 @@ impl Run<'_> {
     pub(super) fn opening(&self, template: prompt::Prompt, more: &Values<'_>) -> Result<String> {
         let (home, settings) = (&self.job.home, &self.resolved.settings);
         let follow_ups = if settings.follow_ups == FollowUps::Off { "" } else { "yes" };
-        let outbox = home.prompt(prompt::OUTBOX, &[("follow_ups", follow_ups)])?;
+        let outbox = match settings.permissions {
+            // It has no shell.
+            Permissions::ReadOnly => String::new(),
+            Permissions::Default | Permissions::Allow(_) => {
+                home.prompt(prompt::OUTBOX, &[("follow_ups", follow_ups)])?
+            }
+        };
         let inputs = prompt::inputs(&self.job.inputs);
         let mut values = vec![
             ("task", self.resolved.task.body.as_str()),

@@ -177,7 +177,7 @@ impl Run<'_> {
     }
 
     fn outbox(&self) -> PathBuf {
-        self.job.home.task_logs(self.id).join("outbox")
+        super::outbox::folder(&self.job.home, self.id)
     }
 
     fn note(&mut self, text: String) -> Result<()> {

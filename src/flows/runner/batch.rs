@@ -208,6 +208,7 @@ impl<'a> Batch<'a> {
     fn open(&mut self) -> Result<()> {
         control::save_conditions(self.home, &self.conditions)?;
         self.publish()?;
+        self.empty_outboxes_after_crash()?;
         for note in recover::after_crash(self.home)? {
             self.record.note(note)?;
         }

@@ -105,6 +105,8 @@ impl Batch<'_> {
             lane: claim.lane,
             text: text::digest([&resolved.task.body]),
         };
+        // An attempt that was canceled while it waited has left its requests behind.
+        self.empty_outbox(&entry.item)?;
         let inputs = inputs(home, &entry.item, &needs)?;
         let file = match home.transition(&entry.file, Event::Started(start), State::Doing) {
             Err(error) if error.kind == ErrorKind::NotFound => {
@@ -239,7 +241,9 @@ impl Batch<'_> {
             (Finish::Broken(error), _) => requeue(&self.breakdown.get_or_insert(error).message),
         };
         let to = if let Event::Ended(verdict) = &event { verdict.folder() } else { State::Todo };
-        let file = match self.home.transition(&lane.file, event.clone(), to) {
+        self.home.record(id, event.clone())?;
+        self.empty_outbox(&lane.item)?;
+        let file = match self.home.shift(&lane.file, to) {
             Err(error) if error.kind == ErrorKind::NotFound => None,
             moved => Some(moved?),
         };

@@ -7,6 +7,7 @@ mod batch;
 mod calls;
 mod chores;
 mod lanes;
+mod outbox;
 mod record;
 mod recover;
 mod tell;

@@ -14,6 +14,7 @@ use crate::error::{Context, Error, ErrorKind, Result};
 
 /// The most tasks that one unfinished folder may hold.
 pub const MAX_UNFINISHED: usize = 50_000;
+const COUNTER: &str = "last-number.json";
 
 /// Where two files share an id, the one in the earlier folder is the task.
 const PRECEDENCE: [State; 7] = [
@@ -203,11 +204,9 @@ impl Home {
         Ok(self.task_logs(id).exists() || self.locate(id)?.is_some())
     }
 
-    /// A numbered id that has never been given out, and sorts behind the queued ones.
-    pub fn allot_id(&self, title: &str) -> Result<TaskId> {
-        let _editing = self.lock_for_editing("queue")?;
-        let counter = self.state("last-number.json");
-        let last = files::read_state::<u64>(&counter)?;
+    /// The highest number that has been given out or is queued.
+    pub fn last_number(&self) -> Result<u64> {
+        let last = files::read_state::<u64>(&self.state(COUNTER))?;
         let mut number = last.unwrap_or(0);
         for state in State::ALL.iter().filter(|state| last.is_none() || !state.is_finished()) {
             number = self
@@ -217,6 +216,13 @@ impl Home {
                 .filter_map(|file| file.id.number())
                 .fold(number, u64::max);
         }
+        Ok(number)
+    }
+
+    /// A numbered id that has never been given out, and sorts behind the queued ones.
+    pub fn allot_id(&self, title: &str) -> Result<TaskId> {
+        let _editing = self.lock_for_editing("queue")?;
+        let mut number = self.last_number()?;
         let id = loop {
             number += 1;
             let id = TaskId::numbered(number, title);
@@ -226,7 +232,7 @@ impl Home {
                 break id;
             }
         };
-        files::write_state(&counter, &number)?;
+        files::write_state(&self.state(COUNTER), &number)?;
         Ok(id)
     }
 

@@ -1,0 +1,32 @@
+//! When a task's outbox is emptied: after its end is journaled, and before its file leaves
+//! `doing/`. An engine that dies in between therefore leaves the next one a sign.
+
+use super::batch::Batch;
+use crate::domain::task::State;
+use crate::domain::view::Item;
+use crate::error::Result;
+use crate::flows::{board, outbox};
+
+impl Batch<'_> {
+    pub fn empty_outbox(&mut self, item: &Item) -> Result<()> {
+        let applied = outbox::apply(self.home, &self.config, item)?;
+        let is_quiet = item.resolved.as_ref().is_ok_and(|resolved| resolved.settings.quiet);
+        for line in applied.notes.iter().map(|note| format!("{} {note}", item.id)) {
+            // A quiet task has no section of its own in the report.
+            if is_quiet { self.record.note(line)? } else { self.record.say(&line) }
+        }
+        if is_quiet && !applied.notes.is_empty() {
+            // A new task may name it, in which case its result must be kept.
+            self.board = self.board.reread(self.home, &self.config)?;
+        }
+        let warn = |refusal: &String| self.record.warn(format!("{}: {refusal}", item.id));
+        applied.refusals.iter().take(5).try_for_each(warn)
+    }
+
+    pub fn empty_outboxes_after_crash(&mut self) -> Result<()> {
+        for file in self.home.list(State::Doing)?.tasks {
+            self.empty_outbox(&board::load(self.home, &self.config, &file)?)?;
+        }
+        Ok(())
+    }
+}
