@@ -13,7 +13,7 @@ use crate::domain::text;
 use crate::error::{Error, Result};
 use crate::flows::board;
 use crate::flows::plan::prep::{self, Rewrite};
-use crate::flows::plan::{self, Brief, Digest};
+use crate::flows::plan::{self, Brief, Digest, Progress};
 use crate::system::store::QueueFile;
 
 /// Turn a brief into draft tasks, with files, acceptance criteria and an order
@@ -77,7 +77,7 @@ impl Plan {
             let mut config = config.clone();
             let brief =
                 Brief { text, keys: keys.clone(), planner: planner.clone(), cwd: Some(&cwd) };
-            plan::plan(&home, &mut config, brief, &mut output::progress).map(|made| (made, config))
+            plan::plan(&home, &mut config, brief, &mut show).map(|made| (made, config))
         };
         let file = self.file.as_deref().or(named_file(&self.brief));
         let words = if self.brief.is_empty() && file.is_none() && !output::is_interactive() {
@@ -89,7 +89,6 @@ impl Plan {
             Some(text) => draft(&text)?,
             None => editor::edit(&home, "brief.md", "", draft)?,
         };
-        drafted.registered.iter().for_each(|one| output::progress(&init::describe(one)));
         drafted.concerns.iter().for_each(|concern| output::warn(&concern.message));
         for file in &drafted.files {
             for doubt in plan::doubts_in(&config, &file.text()?)? {
@@ -104,6 +103,13 @@ impl Plan {
                 text::count(tasks.len(), "task"),
             )
         })
+    }
+}
+
+fn show(progress: Progress<'_>) {
+    match progress {
+        Progress::Registered(project) => output::progress(&init::describe(project)),
+        Progress::Line(line) => output::progress(line),
     }
 }
 

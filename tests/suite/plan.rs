@@ -80,7 +80,7 @@ fn a_bad_answer_or_a_closed_gate_writes_nothing() {
     let world = World::new();
     let cycle = json!({"tasks": [planned("a", &[]), planned("b", &["b"])], "concerns": []});
     for (step, why) in [
-        ("finish 'Here is a plan'".into(), "its answer was not JSON"),
+        ("finish 'Here is a plan'".into(), "not the JSON asked for"),
         ("answer '{\"tasks\": 3}'".into(), "its answer was malformed"),
         (format!("answer '{cycle}'"), "`b` waits on a cycle"),
         ("limit 7200".into(), "cannot plan now: claude"),

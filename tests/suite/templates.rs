@@ -75,7 +75,7 @@ fn a_monitor_gets_its_last_result_and_is_silent_until_it_notifies() {
 
 #[test]
 fn a_planner_reads_the_digest_and_drafts_for_a_related_project() {
-    let api = "[projects.api]\npath = '/nowhere'\nverify = 'true'\npr = true";
+    let api = "[projects.api]\npath = '/nowhere'\npr = true";
     let world = World::with(&format!("notes = 'Speed matters'\nrelated = ['api']\n{api}"));
     world.queue("a", "---\nproject: shop\n---\nAdd payments");
     world.step("a", "give_up 'no key for the bank'");

@@ -51,7 +51,7 @@ pub fn apply(home: &Home, config: &Config, item: &Item) -> Result<Applied> {
             intake: Intake::new(home, config, &item.id, parent)?,
             secrets: site::secrets(config, &parent.settings),
             outcome,
-            occasion: format!("{} {}", item.id.as_str(), journal.attempts),
+            occasion: format!("{} {:?}", item.id.as_str(), journal.ended_at),
             tally: Tally::default(),
             added: 0,
             ids: HashMap::new(),

@@ -40,15 +40,21 @@ pub struct Brief<'a> {
 pub struct Drafted {
     pub files: Vec<QueueFile>,
     pub concerns: Vec<Doubt>,
-    pub registered: Option<Registered>,
 }
 
-/// Has a read-only agent turn a brief into drafts. `show` is told what the agent is doing.
+/// What is shown while the user waits.
+pub enum Progress<'a> {
+    Registered(&'a Registered),
+    /// What the agent is doing.
+    Line(&'a str),
+}
+
+/// Has a read-only agent turn a brief into drafts.
 pub fn plan(
     home: &Home,
     config: &mut Config,
     brief: Brief<'_>,
-    show: &mut dyn FnMut(&str),
+    show: &mut dyn FnMut(Progress<'_>),
 ) -> Result<Drafted> {
     if brief.text.trim().is_empty() {
         return Err(Error::usage("the brief is empty").hint("cq plan \"what you want\""));
@@ -59,6 +65,9 @@ pub fn plan(
     }
     let sample = |keys: &[Entry]| Task::parse(&task::with_keys("A draft", keys)?);
     let (project, registered) = tasks::place(home, config, &sample(&brief.keys)?, brief.cwd)?;
+    if let Some(registered) = &registered {
+        show(Progress::Registered(registered));
+    }
     let name = text::one_line(brief.text.trim_start_matches(['#', '-', ' ', '\n']), 30);
     let mut keys = vec![Entry::text("group", name)];
     keys.extend(brief.keys);
@@ -73,10 +82,11 @@ pub fn plan(
         most: MAX_TASKS,
         about: None,
     };
-    let (outline, spend) = explore::ask(home, config, &planner, &question, show)?;
+    let (outline, spend) =
+        explore::ask(home, config, &planner, &question, &mut |line| show(Progress::Line(line)))?;
     let files = draft_all(home, config, &outline.parts, &keys, &draft.task.keys.after)?;
     home.record(&files[0].id, Event::Spent(spend))?;
-    Ok(Drafted { files, concerns: outline.concerns, registered })
+    Ok(Drafted { files, concerns: outline.concerns })
 }
 
 /// Those that wait for no other part wait for `first`.

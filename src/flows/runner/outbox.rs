@@ -7,6 +7,8 @@ use crate::domain::view::Item;
 use crate::error::Result;
 use crate::flows::{board, outbox};
 
+const MOST_WARNINGS: usize = 5;
+
 impl Batch<'_> {
     pub fn empty_outbox(&mut self, item: &Item) -> Result<()> {
         let applied = outbox::apply(self.home, &self.config, item)?;
@@ -19,8 +21,10 @@ impl Batch<'_> {
             // A new task may name it, in which case its result must be kept.
             self.board = self.board.reread(self.home, &self.config)?;
         }
-        let warn = |refusal: &String| self.record.warn(format!("{}: {refusal}", item.id));
-        applied.refusals.iter().take(5).try_for_each(warn)
+        let more = applied.refusals.len().saturating_sub(MOST_WARNINGS);
+        let more = (more > 0).then(|| format!("{more} more of its requests were refused"));
+        let mut refusals = applied.refusals.into_iter().take(MOST_WARNINGS).chain(more);
+        refusals.try_for_each(|refusal| self.record.warn(format!("{}: {refusal}", item.id)))
     }
 
     pub fn empty_outboxes_after_crash(&mut self) -> Result<()> {
