@@ -101,6 +101,10 @@ impl Run {
             config,
             Request::Run { id: control::runnable(&home, &home.find(&self.id)?)? },
         )?;
+        if summary.report.is_none() && !summary.is_short && !summary.has_failures && !cx.json {
+            output::result("It passed and, being quiet, left no report.");
+            return Ok(ExitCode::SUCCESS);
+        }
         conclude(cx, &home, &summary)
     }
 }

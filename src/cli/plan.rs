@@ -149,7 +149,8 @@ impl Prep {
         let mut rewrite = proposal.describe(&config, id)?;
         if !cx.json {
             let diff = text::plain(&rewrite.diff);
-            output::result(&diff.lines().map(output::diff_line).collect::<Vec<_>>().join("\n"));
+            let line = |line| format!("{}\n", output::diff_style(line).apply_to(line));
+            output::result(&diff.lines().map(line).collect::<String>());
             rewrite.doubts.iter().for_each(|doubt| output::warn(&doubt.message));
         }
         if self.apply || (!cx.json && output::is_interactive() && output::confirm("Apply it?")?) {

@@ -159,9 +159,11 @@ fn a_crash_before_or_while_applying_it_adds_each_thing_once() {
 #[test]
 fn a_quiet_script_can_fan_out_and_keeps_a_result_that_is_named() {
     let world = World::new();
-    let body = "set -e\n\"$CQ_BIN\" add --provider claude,agent --join Merge --inputs a Why >&2\necho Seen";
+    let body = "set -e\n\"$CQ_BIN\" add --draft --provider claude,agent --join Merge --inputs a Why >&2\necho Seen";
     world.queue("a", &format!("---\nkind: script\nquiet: true\n---\n{body}"));
 
+    world.cq(&["night"]).exits(0);
+    world.cq(&["approve", "--all"]).exits(0);
     world.cq(&["night"]).exits(0);
 
     assert_eq!(

@@ -133,7 +133,7 @@ impl Proposal {
                 .hint(format!("cq prep {}", id.argument())));
         }
         let rewrite = self.describe(config, id)?;
-        let (_, old) = tasks::check(home, config, &file, &self.original)?;
+        let (_, old) = tasks::check(home, config, Some(id), &self.original)?;
         let keys = shared_keys(&config.resolve(old.clone())?);
         let drafts = super::draft_all(home, config, self.parts().1, &keys, &old.keys.after)?;
         let drafts: Vec<TaskId> = drafts.into_iter().map(|file| file.id).collect();

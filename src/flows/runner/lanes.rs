@@ -264,6 +264,8 @@ impl Batch<'_> {
         if let Some(project) = &lane.shown.claim.project {
             let failures = self.admission.failures.entry(project.clone()).or_default();
             match verdict.outcome {
+                // A watcher's routine pass says nothing of the project's health.
+                Outcome::Pass if lane.is_quiet() => {}
                 Outcome::Pass | Outcome::Review => *failures = 0,
                 Outcome::Fail | Outcome::Blocked => *failures += 1,
                 Outcome::Canceled | Outcome::Discarded => {}
@@ -285,6 +287,13 @@ impl Batch<'_> {
             .iter()
             .any(|candidate| candidate.needs.as_ref().is_ok_and(names_it));
         if lane.is_quiet() {
+            // Drafts are no candidates, but may be approved later.
+            let mut tasks = self.board.entries.iter().flat_map(|entry| &entry.item.resolved);
+            let is_named = is_named
+                || tasks.any(|one| {
+                    let keys = &one.task.keys;
+                    keys.after.iter().chain(&keys.inputs).any(|name| name == id.as_str())
+                });
             if verdict.outcome == Outcome::Pass && history.work().is_none() && !is_named {
                 file.map(|file| files::remove(&file.path)).transpose()?;
                 return files::remove(&self.home.task_logs(id));
