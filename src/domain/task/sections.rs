@@ -43,9 +43,7 @@ impl Heading {
 }
 
 pub fn read(body: &str, lines_before: usize) -> Result<Sections, Problem> {
-    // A no-break space, as a Mac types after `#` with Option still held, would hide a heading.
-    // Two spaces take the same bytes, so the spans hold for `body`.
-    let headings = headings(&body.replace("#\u{a0}", "#  "));
+    let headings = headings(body);
     let mut sections = Sections::default();
     let opening = &body[..headings.first().map_or(body.len(), |first| first.span.start)];
     sections.title = without_comments(opening)
@@ -99,6 +97,9 @@ fn entry(key: &str, heading: &str, items: Vec<String>) -> Result<Option<Entry>, 
 }
 
 pub fn headings(body: &str) -> Vec<Heading> {
+    // A no-break space, as a Mac types after `#` with Option still held, would hide a heading.
+    // Two spaces take the same bytes, so the spans hold for `body`.
+    let body = &body.replace("#\u{a0}", "#  ");
     let mut headings: Vec<Heading> = Vec::new();
     let (mut depth, mut is_open) = (0, false);
     for (event, span) in Parser::new(body).into_offset_iter() {
