@@ -160,7 +160,12 @@ verify = "sh check.sh"
 export const drawn = (page, view) => page.locator(`.view.${view.split("/")[0]}[aria-busy=false]`).waitFor();
 
 export async function go(page, view) {
-  const arrive = (hash) => location.hash === hash || new Promise((done) => { addEventListener("hashchange", () => done(), { once: true }); location.hash = hash; });
+  const arrive = (hash) =>
+    location.hash === hash ||
+    new Promise((done) => {
+      addEventListener("hashchange", () => done(), { once: true });
+      location.hash = hash;
+    });
   await page.evaluate(arrive, `#/${view}`);
   await drawn(page, view);
 }

@@ -93,8 +93,8 @@ if (location.search) {
 fill(document.body, side, h("main", "", trouble, alerts, stage), toasts);
 listenForKeys(NAMES);
 addEventListener("hashchange", () => {
- if (shown) shown.root.ariaBusy = "true";
- void refresh([]);
+  if (shown) shown.root.ariaBusy = "true";
+  void refresh([]);
 });
 addEventListener("changed", () => refresh(EVERYTHING));
 await watch(refresh, (lost) => lost && complain(lost));

@@ -105,7 +105,7 @@ export function actionsFor(task) {
     },
     replay: {
       label: "Replay",
- isRare: state !== "landed",
+      isRare: state !== "landed",
       run: () =>
         dialog(`Replay ${id}?`, h("p", "muted", "It runs again now, from the start, as if it were new."), {
           label: "Replay",

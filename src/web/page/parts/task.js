@@ -33,7 +33,7 @@ function header(task) {
     task.ended_at && `ended ${moment(task.ended_at)}`,
   );
   const [pull, actions] = [task.pull_request, actionsFor(task)];
- const rare = actions.filter(({ isRare }) => isRare);
+  const rare = actions.filter(({ isRare }) => isRare);
   return [
     h(
       "div",
@@ -48,7 +48,7 @@ function header(task) {
       "div",
       "actions",
       actions.filter(({ isRare }) => !isRare).map(button),
- rare.length > 0 && menu("More actions", () => rare),
+      rare.length > 0 && menu("More actions", () => rare),
       pull &&
         /^https?:/.test(pull.url) &&
         h("a", { href: pull.url, target: "_blank", rel: "noreferrer" }, `Pull request #${pull.number}`),

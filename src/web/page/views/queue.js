@@ -34,8 +34,7 @@ function state(task, status) {
   if (task.state === "doing")
     return [badge("running", live?.step ?? "interrupted"), h("span", "said", live?.said)];
   if (!task.enabled) return ["Disabled"];
-  if (task.state === "recurring" && next)
-    return [h("code", "", task.cron), `Next ${moment(next)}`];
+  if (task.state === "recurring" && next) return [h("code", "", task.cron), `Next ${moment(next)}`];
   if (task.waiting)
     return [
       badge(TONES[task.waiting.reason] ?? "idle", task.waiting.reason),
