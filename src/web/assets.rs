@@ -14,6 +14,7 @@ const FILES: &[(&str, &str)] = embed! {
     "parts/actions.js", "parts/arrange.js", "parts/controls.js", "parts/diff.js",
     "parts/editor.js", "parts/feedback.js", "parts/highlight.js", "parts/keys.js", "parts/log.js",
     "parts/shell.js", "parts/task.js", "parts/theme.js", "parts/timeline.js",
+    "parts/transfer.js",
     "views/activity.js", "views/artifacts.js", "views/morning.js", "views/queue.js",
     "views/settings.js", "views/usage.js",
     "style/base.css", "style/shell.css", "style/task.css", "style/views.css",

@@ -17,7 +17,10 @@ before(async () => {
   [world, browser] = [sample(), await launch()];
   page = await world.visit(browser, "morning");
 });
-afterEach(() => assert.deepEqual(world.errors.splice(0), []));
+afterEach(async () => {
+  await page.evaluate(() => document.querySelector("dialog")?.close());
+  assert.deepEqual(world.errors.splice(0), []);
+});
 after(async () => {
   await world?.close();
   await browser?.close();
@@ -276,23 +279,22 @@ test("a card's menu enables and approves, and a pause shows a banner", async () 
   assert.equal(world.json("status").paused, false);
 });
 
-test("what is exported can be imported", async () => {
-  await press("More");
+test("an exported task can be imported as a draft", async () => {
+  await press("Actions for 006-receipts");
   const [download] = await Promise.all([page.waitForEvent("download"), press("Export")]);
   const file = path.join(world.root, download.suggestedFilename());
   await download.saveAs(file);
-  const titles = () =>
-    world
-      .json("list")
-      .map((task) => task.title)
-      .sort();
-  const exported = titles();
-  world.json("rm", ...world.json("list").map((task) => task.id));
-  await press("More");
-  await press("Import…");
+  await page.keyboard.press("Escape");
+  await press("Import");
   await dialog().getByLabel("File").setInputFiles(file);
-  await send("Import");
-  assert.deepEqual(titles(), exported);
+  await dialog().getByLabel("Project").selectOption("shop");
+  await press("Import", dialog());
+  await see("Imported 1 draft");
+  const drafts = world.json("list").filter((task) => task.state === "draft");
+  assert.deepEqual(
+    drafts.map((task) => [task.title, task.project]),
+    [["Email a receipt after each order", "shop"]],
+  );
 });
 
 test("Settings edits a project, checks a provider, and never gets a secret back", async () => {

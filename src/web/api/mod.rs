@@ -40,6 +40,8 @@ pub(super) fn routes() -> Router<Arc<App>> {
         ("tasks/{id}", on(PATCH, tasks::edit)),
         ("tasks/{id}", on(DELETE, tasks::remove)),
         ("tasks/{id}/source", on(GET, tasks::source)),
+        ("import", on(POST, tasks::import)),
+        ("tasks/{id}/export", on(GET, tasks::export)),
         ("tasks/{id}/approve", on(POST, tasks::approve)),
         ("tasks/{id}/move", on(POST, tasks::reorder)),
         ("tasks/{id}/run", on(POST, tasks::run)),

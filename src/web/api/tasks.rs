@@ -9,6 +9,7 @@ use crate::domain::view::TaskView;
 use crate::error::{Error, Result};
 use crate::flows::board::{self, Overview};
 use crate::flows::control::{self, Request};
+use crate::flows::import::{self, Exported, Imported, Target};
 use crate::flows::tasks::{self, NewTask, Position};
 use crate::flows::{launch, plan};
 use crate::system::host;
@@ -130,4 +131,23 @@ pub fn run(call: &Call) -> Result<Json> {
 
 pub fn cancel(call: &Call) -> Result<TaskView> {
     call.view(&control::cancel(&call.home, &call.file()?)?)
+}
+
+/// The body is the file itself.
+pub fn import(call: &Call) -> Result<Imported> {
+    #[derive(Deserialize)]
+    struct Query {
+        name: Option<String>,
+        project: Option<String>,
+    }
+    let Query { name, project } = call.query()?;
+    let target = Target { project: project.as_deref(), cwd: None };
+    let name = name.as_deref().unwrap_or("the file");
+    import::from_reader(&call.home, &call.config, name, &call.bytes[..], target)
+}
+
+pub fn export(call: &Call) -> Result<Json> {
+    let Exported { file_name, bytes, notes } =
+        import::export(&call.home, &call.config, &call.file()?)?;
+    Ok(json!({"file_name": file_name, "bytes": bytes, "notes": notes}))
 }

@@ -6,6 +6,7 @@ import { count } from "../format.js";
 import { field, notice } from "./controls.js";
 import { edit } from "./editor.js";
 import { dialog, toast } from "./feedback.js";
+import { exportTask } from "./transfer.js";
 
 /** @import { Action } from "./controls.js" */
 
@@ -124,6 +125,7 @@ export function actionsFor(task) {
     approve: { label: "Approve", key: "a", tone: "primary", run: () => post(task, "approve", "Queued") },
     run: { label: "Run now", run: () => post(task, "run", "Started") },
     edit: { label: "Edit", run: () => edit(id) },
+    export: { label: "Export", isRare: true, run: () => exportTask(id) },
     toggle: { label: task.enabled ? "Disable" : "Enable", run: toggle },
     remove: {
       label: "Remove",
@@ -134,9 +136,9 @@ export function actionsFor(task) {
   const isOver = task.outcome === "discarded";
   const offered = {
     doing: [all.cancel],
-    todo: [all.run, all.edit, all.toggle, willResume(task) ? all.cancel : all.remove],
-    recurring: [all.run, all.edit, all.toggle, all.remove],
-    draft: [all.approve, all.edit, all.remove],
+    todo: [all.run, all.edit, all.toggle, all.export, willResume(task) ? all.cancel : all.remove],
+    recurring: [all.run, all.edit, all.toggle, all.export, all.remove],
+    draft: [all.approve, all.edit, all.export, all.remove],
     done: branch
       ? [all.land, !task.pull_request && all.pr, all.retry, all.replay, all.discard]
       : [all.retry, all.replay],

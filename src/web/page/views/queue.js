@@ -1,6 +1,6 @@
 // The unfinished tasks, a column for each project, in the order that they will run.
 
-import { get, request, send } from "../api.js";
+import { get, send } from "../api.js";
 import { fill, h, paint } from "../dom.js";
 import { count, dotted, moment, why } from "../format.js";
 import { actionsFor } from "../parts/actions.js";
@@ -8,6 +8,7 @@ import { arrange, chooseParent, isDragging, makeDraggable } from "../parts/arran
 import { badge, button, command, empty, heading, menu, ticks } from "../parts/controls.js";
 import { edit } from "../parts/editor.js";
 import { attempt, changed, dialog, toast } from "../parts/feedback.js";
+import { importTasks } from "../parts/transfer.js";
 
 /** @import { Action } from "../parts/controls.js" */
 
@@ -142,29 +143,6 @@ function column(name, tasks, status, most, more) {
   );
 }
 
-function importTasks() {
-  const file = h("input", { type: "file", required: true, "aria-label": "File" });
-  const submit = async () => {
-    const body = file.files?.[0];
-    /** @type {Task[]} */
-    const added = await (
-      await request("POST", `import?name=${encodeURIComponent(body?.name ?? "")}`, { body })
-    ).json();
-    toast(`Imported ${count(added.length, "task")}`);
-  };
-  dialog(
-    "Import tasks",
-    [h("p", "muted", ticks("Any file that `cq import` takes, such as one from Export.")), file],
-    { label: "Import", submit },
-  );
-}
-
-async function exportTasks() {
-  const href = URL.createObjectURL(await (await request("GET", "export")).blob());
-  h("a", { href, download: "cq-tasks.json" }).click();
-  URL.revokeObjectURL(href);
-}
-
 /** @param {Status} status */
 function toolbar(status) {
   const post = (/** @type {string} */ path, /** @type {string} */ done) =>
@@ -176,10 +154,7 @@ function toolbar(status) {
       { label: "Start", submit: () => post("night", "The night has begun") },
     );
   return [
-    menu("More", () => [
-      { label: "Import…", run: importTasks },
-      { label: "Export", run: exportTasks },
-    ]),
+    button({ label: "Import", tone: "quiet", run: importTasks }),
     !status.paused && button({ label: "Pause", run: () => post("pause", "Paused") }),
     button({ label: "Start a night", run: start }),
     button({ label: "New task", key: "n", tone: "primary", run: () => edit(null) }),
