@@ -61,6 +61,10 @@ finish '\`total\` now takes a discount code, and rounds once at the end.\\n\\n- 
   );
   world.json("night");
 
+  fs.appendFileSync(
+    path.join(world.home, "config/cq.toml"),
+    `[projects.docs]\npath = ${JSON.stringify(world.repo)}\n`,
+  );
   world.queue("006-receipts", "Email a receipt after each order");
   world.queue("007-receipt-pdf", "---\nafter: [006-receipts]\n---\nAttach the receipt as a PDF");
   world.queue("008-search", "---\ngroup: Search\n---\nIndex product descriptions");
@@ -72,22 +76,6 @@ finish '\`total\` now takes a discount code, and rounds once at the end.\\n\\n- 
     "recurring",
   );
   world.queue("011-discount-on-receipt", "Show the discount on receipts", null, "draft");
-  fs.appendFileSync(
-    path.join(world.home, "config/cq.toml"),
-    `[projects.docs]\npath = ${JSON.stringify(world.repo)}\n`,
-  );
-  for (const file of [
-    "todo/006-receipts",
-    "todo/007-receipt-pdf",
-    "todo/008-search",
-    "todo/009-typos",
-    "recurring/010-audit",
-    "draft/011-discount-on-receipt",
-  ]) {
-    const at = path.join(world.home, "queue", `${file}.md`);
-    const text = fs.readFileSync(at, "utf8");
-    write(at, `---\nproject: shop\n${text.startsWith("---") ? text.slice(4) : `---\n${text}`}`);
-  }
   world.queue("012-install-guide", "---\nproject: docs\n---\nRewrite the install guide");
   publish(world, "notes.txt", "Notes on the slow query", "The index on orders.sku is never used.\n");
   publish(world, "invoice.pdf", "Sample invoice", PDF);

@@ -85,6 +85,7 @@ export class World {
       this.run("git", args);
     const base = `channels = []
 [defaults]
+project = "shop"
 writable = [${JSON.stringify(this.fake)}]
 [schedule]
 wake = "off"
