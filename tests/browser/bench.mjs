@@ -72,7 +72,7 @@ const STEPS = {
   Morning: view("morning"),
   Queue: view("queue"),
   Activity: view("activity", "/0-seed"),
-  "200 MB log, conversation": { press: "Log", ready: ".log .said" },
+  "200 MB log, conversation": { press: "Log", ready: ".task:has(.log .said) [aria-label=Form]" },
   "200 MB log, raw": { press: "Raw", ready: ".log pre" },
   Artifacts: view("artifacts"),
   Usage: view("usage"),

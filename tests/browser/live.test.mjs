@@ -68,6 +68,22 @@ test("a task is run, watched, joined by another, canceled and replayed, with no 
   await see(page.locator(".task .badge"), "pass");
 });
 
+test("a long log opens at its end, and is paged without being held", async (t) => {
+  const world = fresh(t);
+  world.queue("loud", "---\nkind: script\n---\nseq -f 'line %g of many' 99999");
+  world.json("night");
+  const page = await world.visit(browser, "activity");
+  const log = page.locator(".log");
+  await press(page, "Log");
+  await see(log, "line 99999 of many");
+  assert.ok((await log.textContent()).length < 40_000);
+  await press(page, "Start");
+  await see(log, "line 1 of many");
+  const last = Number(/(\d+) of many\n$/.exec(await log.textContent())[1]);
+  await press(page, "Later");
+  await see(log, new RegExp(`^line ${last + 1} of`));
+});
+
 test("a usage limit shows a banner, and the planned resume can be canceled", async (t) => {
   const world = fresh(t);
   world.queue("long", "A long task", "echo half >half.txt; limit 3600");

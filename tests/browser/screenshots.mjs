@@ -16,8 +16,8 @@ const [world, browser] = [sample(), await launch()];
 try {
   const page = await world.visit(browser, "settings");
   for (const [name, colorScheme, width, height] of [
-    ["light", "light", 1280, 860],
-    ["dark", "dark", 1280, 860],
+    ["light", "light", 1280, 1000],
+    ["dark", "dark", 1280, 1000],
     ["phone", "light", 390, 860],
   ]) {
     await page.emulateMedia({ colorScheme });

@@ -81,6 +81,7 @@ type Diff = { start: string; tip: string; files: FileDiff[]; is_cut: boolean };
 type Landing = {
   landed: string[];
   already: string[];
+  is_complete: boolean;
   left_out: { id: string; message: string; detail: string | null }[];
   moved: { branch: string; notes: string[] }[];
 };

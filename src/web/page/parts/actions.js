@@ -40,10 +40,13 @@ function retry(task) {
 }
 
 /** Says what landed, and why anything did not. @param {Landing} landing */
-export function announce({ landed, already, left_out, moved }) {
+export function announce({ landed, already, left_out, moved, is_complete }) {
   const all = [...landed, ...already];
-  if (all.length) toast(`Landed ${all.length === 1 ? all[0] : count(all.length, "change")}`);
-  const reasons = left_out.flatMap(({ id, message, detail }) => [
+  // What `land --all` only passes over, such as a review, needs no more than a mention.
+  const isRoutine = is_complete && all.length > 0;
+  const rest = left_out.length ? `; ${left_out.length} left for you` : "";
+  if (all.length) toast(`Landed ${all.length === 1 ? all[0] : count(all.length, "change")}${rest}`);
+  const reasons = (isRoutine ? [] : left_out).flatMap(({ id, message, detail }) => [
     notice("review", `${id} ${message}`),
     detail && h("pre", "block", detail),
   ]);

@@ -61,9 +61,13 @@ export async function edit(id, project) {
       "fields",
       field(
         "Project",
-        select([["", "Default"], ...projects], keys.project ?? (id ? "" : (projects[0] ?? "")), {
-          name: "project",
-        }),
+        select(
+          [["", "Default"], ...projects],
+          keys.project ?? (id ? "" : String(config.defaults.project ?? projects[0] ?? "")),
+          {
+            name: "project",
+          },
+        ),
       ),
       field("Kind", select([["", "change"], "answer", "script"], keys.kind ?? "", { name: "kind" })),
       field(

@@ -8,7 +8,7 @@ import { attempt } from "./feedback.js";
 
 /** Most of an agent's output is not conversation, so that form reads more of it. */
 const WINDOW = { conversation: 256 * 1024, raw: 32 * 1024 };
-const MOST_CHARACTERS = 200_000;
+const MOST_CHARACTERS = 400_000;
 
 /** @param {LogFile} file */
 const isAgents = ({ name }) => /\.\w+\.log$/.test(name);
@@ -60,6 +60,8 @@ export function logViewer(root, id) {
     while (pieces.length > 1 && pieces.reduce((sum, { length }) => sum + length, 0) > MOST_CHARACTERS)
       pieces.shift()?.element.remove();
     if (isAtEnd) screen.scrollTop = pinned === null ? screen.scrollHeight : 0;
+    // A window starts at the start of a line, so it stops a little short of the end.
+    if (piece.next > piece.from) await read(file, form);
   }
 
   async function draw() {

@@ -208,10 +208,11 @@ export function morning(root) {
             tasks.map((task) => item(task, task.id === open, clashes.has(task.id))),
           ),
         ]),
+      !tasks.length && h("p", "muted none", "None of the latest runs needs you."),
       (runs.next !== null || held.length > limit) &&
         button({ label: "Look further back", tone: "quiet", run: more }),
     ]);
-    split.hidden = tasks.length === 0;
+    split.hidden = tasks.length === 0 && runs.next === null;
     paint(
       blank,
       [split.hidden, Boolean(last), status.running.length > 0, status.tasks.length > 0],
