@@ -11,6 +11,7 @@ mod doctor;
 mod edit;
 mod editor;
 mod import;
+mod gc;
 mod init;
 mod land;
 mod list;
@@ -109,6 +110,7 @@ enum Command {
     Schedule(schedule::Schedule),
     Daemon(daemon::Daemon),
     Provider(provider::ProviderCommand),
+    Gc(gc::Gc),
     Completions(completions::Completions),
     Man(completions::Man),
 }
@@ -202,6 +204,7 @@ fn run(command: Command, cx: &Context) -> Result<ExitCode> {
         Command::Schedule(command) => command.run(cx),
         Command::Daemon(command) => command.run(cx),
         Command::Provider(command) => command.run(cx),
+        Command::Gc(command) => command.run(cx),
         Command::Completions(command) => command.run(cx),
         Command::Man(command) => command.run(cx),
     }

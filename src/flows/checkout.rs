@@ -97,6 +97,6 @@ fn opened(home: &Home, repo: &Repo, branch: &str) -> Result<Option<PathBuf>> {
     Ok(is_there.then_some(path))
 }
 
-fn path(home: &Home, branch: &str) -> PathBuf {
+pub fn path(home: &Home, branch: &str) -> PathBuf {
     home.worktrees().join(".open").join(branch.trim_start_matches("auto/"))
 }

@@ -14,6 +14,7 @@ pub mod demo;
 pub mod doctor;
 pub mod import;
 pub mod launch;
+pub mod gc;
 pub mod logs;
 pub mod notify;
 pub mod outbox;

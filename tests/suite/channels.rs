@@ -1,6 +1,6 @@
 //! Notifications, sent to stand-in programs and to servers on loopback.
 
-mod servers;
+pub mod servers;
 mod spool;
 
 use std::io::{BufRead, BufReader, Read, Write};
@@ -26,13 +26,13 @@ fn to(kind: ChannelKind, url: String) -> Channel {
 }
 
 /// A server that answers each request with the next status, and repeats the request's first line.
-struct Hook {
-    channel: Channel,
+pub struct Hook {
+    pub channel: Channel,
     requests: Receiver<(String, Json)>,
 }
 
 impl Hook {
-    fn answering(statuses: impl IntoIterator<Item = u16, IntoIter: Send + 'static>) -> Self {
+    pub fn answering(statuses: impl IntoIterator<Item = u16, IntoIter: Send + 'static>) -> Self {
         let (listener, webhook) = Self::listening();
         let (sender, requests) = channel();
         let statuses = statuses.into_iter();
@@ -71,7 +71,7 @@ impl Hook {
     }
 
     /// The titles received since this was last asked.
-    fn titles(&self) -> Vec<String> {
+    pub fn titles(&self) -> Vec<String> {
         self.requests.try_iter().map(|(_, body)| body["title"].as_str().unwrap().into()).collect()
     }
 }

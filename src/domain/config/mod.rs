@@ -63,6 +63,8 @@ table! {
         max_failures: usize = 5,
         jobs: NonZeroUsize = NonZeroUsize::new(4).expect("4 is not 0"),
         keep: usize = 500,
+        /// `cq gc` removes the slots that were used longest ago, down to this size.
+        max_slot_gb: f64 = 50.0,
         /// A task starts only while the home's disk has this many MiB free.
         min_free_mb: usize = 100,
     }

@@ -412,6 +412,9 @@ impl<'a> Batch<'a> {
             crate::flows::schedule::see_night(self.home)?;
         }
         self.tell_of_batch(report.as_ref(), &left)?;
+        if is_whole {
+            self.tidy();
+        }
         Ok(self.summary(report, is_short))
     }
 

@@ -2,6 +2,7 @@
 
 use super::batch::Batch;
 use crate::error::{ErrorKind, Result};
+use crate::flows::gc;
 use crate::flows::pull_requests::{self, Origins};
 use crate::flows::review::{self, Fetch};
 use crate::system::store::QueueFile;
@@ -44,6 +45,18 @@ impl Batch<'_> {
                 batch.record.note(work(&mut origins, file)?)
             })
         })
+    }
+
+    /// After the report is final, to which nothing that goes wrong here is worth adding.
+    pub fn tidy(&self) {
+        if self.has_begun_a_night() || (self.admission.timed && gc::is_overdue(self.home)) {
+            match gc::collect(self.home, &self.config, gc::Mode::Automatic) {
+                Ok(done) => {
+                    done.problems.iter().for_each(|problem| tracing::warn!("gc: {problem}"))
+                }
+                Err(error) => tracing::warn!("gc: {error}"),
+            }
+        }
     }
 
     /// Shows `activity` while `work` runs, and turns its error into a warning in the report.

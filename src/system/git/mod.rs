@@ -10,6 +10,7 @@ mod files;
 mod graft;
 mod index;
 mod keep;
+mod leftovers;
 mod lent;
 mod log;
 mod merge;

@@ -23,7 +23,7 @@ pub use own::{
     adopt_search_path, detach, drop_typed_keys, interactive, on_interrupt, own_program,
     supervisor_program,
 };
-pub use registry::{scratch, sweep};
+pub use registry::{leaked_scratch, scratch, sweep};
 pub use sandbox::Sandbox;
 pub use supervisor::supervise_if_asked;
 pub use tool::{Captured, Input, capture};

@@ -4,7 +4,7 @@
 use std::ffi::OsStr;
 use std::fs::{self, Permissions};
 use std::io::{self, ErrorKind::NotFound};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -36,6 +36,22 @@ pub fn scratch() -> Result<TempDir> {
     let made =
         tempfile::Builder::new().prefix(&own_prefix()).permissions(private).tempdir_in("/tmp");
     made.context(|| "cannot make a temporary folder")
+}
+
+/// This user's [`scratch`] folders whose cq is no longer there.
+pub fn leaked_scratch() -> Result<Vec<PathBuf>> {
+    let has_died = |name: &OsStr| {
+        let (pid, random) = name.to_str()?.strip_prefix("cq-")?.split_once('-')?;
+        let is_random =
+            random.len() == 6 && random.bytes().all(|byte| byte.is_ascii_alphanumeric());
+        Some(is_random && Identity::of(pid.parse().ok()?).is_none())
+    };
+    let is_own =
+        |found: fs::Metadata| found.is_dir() && found.uid() == rustix::process::getuid().as_raw();
+    let entries = fs::read_dir("/tmp").context(|| "cannot list /tmp")?.flatten();
+    let leaked = entries
+        .filter(|it| has_died(&it.file_name()) == Some(true) && it.metadata().is_ok_and(is_own));
+    Ok(leaked.map(|entry| entry.path()).collect())
 }
 
 fn own_prefix() -> String {

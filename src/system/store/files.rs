@@ -92,6 +92,19 @@ pub fn is_locked(path: &Path) -> Result<bool> {
     }
 }
 
+/// The bytes that a folder takes on disk. It follows no link, and leaves out what it cannot read.
+pub fn disk_use(dir: &Path) -> u64 {
+    let (mut pending, mut bytes) = (vec![dir.to_owned()], 0);
+    while let Some(dir) = pending.pop() {
+        for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
+            let Ok(found) = entry.metadata() else { continue };
+            pending.extend(found.is_dir().then(|| entry.path()));
+            bytes += found.blocks() * 512;
+        }
+    }
+    bytes
+}
+
 pub fn create_dir(dir: &Path) -> Result<()> {
     DirBuilder::new()
         .recursive(true)

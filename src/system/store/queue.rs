@@ -201,7 +201,28 @@ impl Home {
 
     /// Whether any task, present or past, has had this id.
     pub fn is_taken(&self, id: &TaskId) -> Result<bool> {
-        Ok(self.task_logs(id).exists() || self.locate(id)?.is_some())
+        let is_retired = || self.retired().map(|ids| ids.contains(id));
+        Ok(self.task_logs(id).exists() || self.locate(id)?.is_some() || is_retired()?)
+    }
+
+    fn retired(&self) -> Result<Vec<TaskId>> {
+        Ok(files::read_state(&self.state("retired.json"))?.unwrap_or_default())
+    }
+
+    /// Keeps these ids taken after their tasks have gone.
+    pub fn retire(&self, ids: &[&TaskId]) -> Result<()> {
+        let _editing = self.lock_for_editing("queue")?;
+        let mut retired = self.retired()?;
+        retired.extend(ids.iter().copied().cloned());
+        let counter = self.state("last-number.json");
+        let in_use = self.all_tasks()?.keys().filter_map(TaskId::number).max();
+        let last = retired
+            .iter()
+            .filter_map(TaskId::number)
+            .chain(in_use)
+            .chain(files::read_state(&counter)?);
+        files::write_state(&counter, &last.max().unwrap_or(0))?;
+        files::write_state(&self.state("retired.json"), &retired)
     }
 
     /// The highest number that has been given out or is queued.

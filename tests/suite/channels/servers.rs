@@ -14,10 +14,10 @@ use crate::host::eventually;
 
 const PASSWORD: &str = "p@ss/%41:word";
 
-struct Server(Child);
+pub struct Server(Child);
 
 impl Server {
-    fn start(command: &mut Command, addresses: &[&str]) -> Self {
+    pub fn start(command: &mut Command, addresses: &[&str]) -> Self {
         let server = Self(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
         eventually(|| addresses.iter().all(|address| TcpStream::connect(address).is_ok()));
         server
@@ -31,7 +31,7 @@ impl Drop for Server {
     }
 }
 
-fn installed(program: &str, home: &TempDir) -> Option<Command> {
+pub fn installed(program: &str, home: &TempDir) -> Option<Command> {
     let found =
         which::which(program).inspect_err(|_| eprintln!("skipped: {program} is not installed"));
     let mut command = Command::new(found.ok()?);
@@ -39,12 +39,12 @@ fn installed(program: &str, home: &TempDir) -> Option<Command> {
     Some(command)
 }
 
-fn free_addresses<const N: usize>() -> [String; N] {
+pub fn free_addresses<const N: usize>() -> [String; N] {
     let listeners = [(); N].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
     listeners.map(|listener| listener.local_addr().unwrap().to_string())
 }
 
-fn get(url: &str) -> Vec<Json> {
+pub fn get(url: &str) -> Vec<Json> {
     let agent = ureq::config::Config::builder().proxy(None).build().new_agent();
     let text = agent.get(url).call().unwrap().body_mut().read_to_string().unwrap();
     text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
