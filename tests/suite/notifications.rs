@@ -109,7 +109,7 @@ fn a_nights_summary_reaches_real_ntfy_and_mailpit() {
     world.queue("a", "Add a café\n");
     world.cq(&["night"]).exits(0);
 
-    let (title, text) = ("cq: 1 passed · $0.01", "PASS a: Add a café\nRun `cq report`.");
+    let (title, text) = ("cq: 1 passed · $0.010", "PASS a: Add a café\nRun `cq report`.");
     let pushed = get(&format!("http://{topic}/night/json?poll=1"));
     assert_eq!(
         json!([pushed.len(), pushed[0]["title"], pushed[0]["message"]]),

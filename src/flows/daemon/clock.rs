@@ -34,8 +34,9 @@ impl<'a> Clock<'a> {
     /// Posts the request for a night that is due. Says whether anything has changed.
     pub fn tick(&mut self, now: Time) -> Result<bool> {
         let stamp = Some(files::stamp(&self.home.config_file()));
-        let is_config_new = std::mem::replace(&mut self.config_stamp, stamp) != stamp;
+        let is_config_new = self.config_stamp != stamp && !self.is_config_being_saved();
         if is_config_new {
+            self.config_stamp = stamp;
             self.reload()?;
         }
         let minute = Some(now.timestamp() / 60);
@@ -52,6 +53,13 @@ impl<'a> Clock<'a> {
             schedule::tell_of_missed(self.home, &self.config)?;
         }
         Ok(is_config_new || has_moved)
+    }
+
+    /// An editor that saves in place empties the file first, and an empty config is a valid one.
+    fn is_config_being_saved(&self) -> bool {
+        let Ok(file) = self.home.config_file().metadata() else { return false };
+        let age = file.modified().ok().and_then(|time| time.elapsed().ok());
+        file.len() == 0 && age.is_some_and(|age| age.as_secs() < 5)
     }
 
     fn reload(&mut self) -> Result<()> {

@@ -22,6 +22,8 @@ pub struct Lookout<'a> {
     board: (Board, Option<Arc<Config>>),
     /// A file edited in place changes no folder, so the queue is also read now and then.
     again: Instant,
+    /// A file that has just appeared may not be written yet.
+    has_just_changed: bool,
     /// When time alone changes the answer.
     changes_at: Option<Time>,
 }
@@ -38,7 +40,14 @@ impl<'a> Lookout<'a> {
         let folders = [State::Todo, State::Recurring, State::Done].map(|state| home.folder(state));
         let paths = folders.into_iter().chain(["requests", "paused"].map(|name| home.state(name)));
         let watched = paths.map(|path| (path, None)).collect();
-        Self { home, watched, board: Default::default(), again: Instant::now(), changes_at: None }
+        Self {
+            home,
+            watched,
+            has_just_changed: false,
+            board: Default::default(),
+            again: Instant::now(),
+            changes_at: None,
+        }
     }
 
     pub fn is_worth_a_look(&mut self, now: Time) -> bool {
@@ -47,7 +56,11 @@ impl<'a> Lookout<'a> {
             let stamp = files::stamp(path);
             has_changed |= std::mem::replace(known, stamp) != stamp;
         }
-        has_changed || Instant::now() >= self.again || self.changes_at.is_some_and(|at| at <= now)
+        let had_changed = std::mem::replace(&mut self.has_just_changed, has_changed);
+        has_changed
+            || had_changed
+            || Instant::now() >= self.again
+            || self.changes_at.is_some_and(|at| at <= now)
     }
 
     pub fn look_again_in(&mut self, pause: Duration) {

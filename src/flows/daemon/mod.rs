@@ -144,6 +144,7 @@ impl Watch<'_> {
         {
             rest.inspect(|rest| self.lookout.look_again_in(*rest.min(&(TICK * 100))));
             self.clock.wake_for(coming, now);
+            due.is_empty().then(|| self.all_is_well()).transpose()?;
             return Ok(false);
         }
         let ran = self.batch(admission, requests, &coming, observe);
@@ -178,9 +179,12 @@ impl Watch<'_> {
             observe(progress);
         });
         hand_over::answer(home, &ended)?;
-        ended?;
-        if notify::forget(home, "daemon")? {
-            files::remove(&Trouble::Daemon.file(home))?;
+        ended.and_then(|_| self.all_is_well())
+    }
+
+    fn all_is_well(&self) -> Result<()> {
+        if notify::forget(self.home, "daemon")? {
+            files::remove(&Trouble::Daemon.file(self.home))?;
         }
         Ok(())
     }
