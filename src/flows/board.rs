@@ -33,7 +33,7 @@ pub struct Entry {
     keys: (String, String),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Board {
     /// Running tasks, then `todo/` in run order, then drafts and recurring tasks.
     pub entries: Vec<Entry>,

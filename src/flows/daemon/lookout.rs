@@ -63,6 +63,11 @@ impl<'a> Lookout<'a> {
             || self.changes_at.is_some_and(|at| at <= now)
     }
 
+    /// The queue as it was last read, which was with the config last given to [`Self::look`].
+    pub fn board(&self) -> &Board {
+        &self.board.0
+    }
+
     pub fn look_again_in(&mut self, pause: Duration) {
         (self.again, self.changes_at) = (Instant::now() + pause, None);
     }

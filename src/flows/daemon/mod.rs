@@ -163,8 +163,9 @@ impl Watch<'_> {
         observe: &mut dyn FnMut(Progress<'_>),
     ) -> Result<()> {
         let (config, joins) = (Arc::clone(&self.clock.config), self.report_to_join(&requests)?);
+        let plan = Plan { config, admission, requests, joins, board: self.lookout.board().clone() };
         let Self { home, presence, engine, clock, .. } = self;
-        let ended = engine.run(Plan { config, admission, requests, joins }, &mut |progress| {
+        let ended = engine.run(plan, &mut |progress| {
             if let Progress::Live(live) = &progress {
                 let now = Utc::now();
                 if let Err(error) = clock.charge(&live.admission).and_then(|()| clock.tick(now)) {

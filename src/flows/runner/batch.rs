@@ -74,7 +74,7 @@ impl<'a> Batch<'a> {
             config_stamp: files::stamp(&home.config_file()),
             admission: plan.admission,
             conditions: control::conditions(home)?,
-            board: Board::default(),
+            board: plan.board,
             scan: Pace::default(),
             is_stale: true,
             decision: Decision::default(),

@@ -17,6 +17,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 
 use super::attempt::{Finish, Tiding};
+use super::board::Board;
 use super::control::{self, Request};
 use super::notify::Courier;
 use super::schedule::Wakes;
@@ -54,6 +55,8 @@ pub struct Plan {
     pub requests: Vec<Request>,
     /// An earlier night to add to, instead of beginning a report.
     pub joins: Option<String>,
+    /// What has been read of the queue with this config, so that it is not parsed again.
+    pub board: Board,
 }
 
 impl Plan {
@@ -63,6 +66,7 @@ impl Plan {
             admission: Admission::default(),
             requests: vec![request],
             joins: None,
+            board: Board::default(),
         }
     }
 }
