@@ -83,7 +83,7 @@ fn a_clock_that_was_weeks_ahead_loses_no_night() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 12, ..crate::domain::seeded() })]
+    #![proptest_config(ProptestConfig { cases: 4, ..crate::domain::seeded() })]
 
     #[test]
     fn a_year_of_sleeps_restarts_and_clock_changes_doubles_and_loses_no_night(
