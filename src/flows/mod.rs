@@ -15,6 +15,8 @@ pub mod doctor;
 pub mod import;
 pub mod launch;
 pub mod gc;
+pub mod import;
+pub mod launch;
 pub mod logs;
 pub mod notify;
 pub mod outbox;
