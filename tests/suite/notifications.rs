@@ -8,8 +8,8 @@ use crate::channels::servers::{Server, free_addresses, get, installed};
 use crate::daemon::{fired_ago, set_timer, start, warnings};
 use crate::world::{World, assert_has, wait_for, write};
 
-fn hooked(statuses: &[u16], more: &str) -> (World, Hook) {
-    let hook = Hook::answering(statuses.to_vec().into_iter().chain([200; 20]));
+fn hooked(statuses: &'static [u16], more: &str) -> (World, Hook) {
+    let hook = Hook::answering(statuses.iter().copied().chain([200; 20]));
     let url = hook.channel.url.as_ref().unwrap();
     (World::with(&format!("{more}\n[[channels]]\nkind = 'webhook'\nurl = '{url}'")), hook)
 }
