@@ -12,8 +12,6 @@ pub mod daemon;
 pub mod dashboard;
 pub mod demo;
 pub mod doctor;
-pub mod import;
-pub mod launch;
 pub mod gc;
 pub mod import;
 pub mod launch;
