@@ -66,6 +66,8 @@ pub struct History {
     pub spans: Vec<Span>,
     pub ended_at: Option<Time>,
     pub landed_at: Option<Time>,
+    /// Where the base stood once it had landed.
+    pub landed_in: Option<String>,
     pub pushed: Option<String>,
     /// The branch's name on the remote.
     pub pushed_as: Option<String>,
@@ -283,7 +285,7 @@ impl Fold for History {
             Event::Requeued(requeue) => attempt.requeued = Some(requeue),
             Event::Ended(verdict) => (self.verdict, self.ended_at) = (Some(verdict), Some(at)),
             Event::Retried(retry) => self.retry = Some(retry),
-            Event::Landed { .. } => self.landed_at = Some(at),
+            Event::Landed { commit, .. } => (self.landed_at, self.landed_in) = (Some(at), commit),
             Event::Pushed { commit, branch } => {
                 (self.pushed, self.pushed_as) = (Some(commit), Some(branch));
             }

@@ -187,3 +187,21 @@ fn slots_stay_warm_across_nights_and_heal() {
     night("d");
     assert_eq!(world.git(&["diff", "--name-only", "main", "auto/d"]), "d.txt");
 }
+
+#[test]
+fn a_child_waits_until_the_upstream_has_its_landed_parent() {
+    let world = World::with("push = true");
+    let remote = world.root.join("remote.git").display().to_string();
+    world.git(&["init", "-q", "--bare", &remote]);
+    world.git(&["remote", "add", "origin", &remote]);
+    world.git(&["push", "-qu", "origin", "main"]);
+    world.queue("a", "Task");
+    world.cq(&["run", "a"]).exits(0);
+    world.cq(&["land", "a"]).exits(0);
+    world.queue("b", "---\nafter: a\nverify: ls a.txt\n---\nTask");
+
+    assert_has(&world.cq(&["night"]).stdout, "origin/main lacks it");
+    world.git(&["push", "-q"]);
+    world.cq(&["night"]).exits(0);
+    assert_matches(&world.task("b"), json!({"outcome": "pass"}));
+}

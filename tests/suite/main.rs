@@ -20,6 +20,7 @@ mod harm;
 mod import;
 mod kinds;
 mod land;
+mod land;
 mod lanes;
 mod layers;
 mod limits;

@@ -5,6 +5,7 @@ use crate::domain::event::{Change, Event};
 use crate::domain::schedule::Reason;
 use crate::domain::task::{State, TaskId};
 use crate::error::Result;
+use crate::flows::projects;
 use crate::flows::stack::{self, Combined};
 use crate::system::git::{Identity, Merge, Repo};
 
@@ -25,6 +26,13 @@ impl Run<'_> {
         let (home, base) = (&self.job.home, self.base(repo)?);
         let wanted: Vec<TaskId> = also.into_iter().chain(&self.job.after).cloned().collect();
         let mut footing = Footing { base: base.name, start: base.commit, parents: Vec::new() };
+        if let Some(parent) = self.landed_elsewhere(repo, &footing.start)? {
+            let detail = format!(
+                "its parent {parent} has landed, but {} lacks it; push the base",
+                footing.base
+            );
+            return Err(Finish::hold_task(Reason::Dependency, detail));
+        }
         for piece in stack::with_ancestors(home, repo, &wanted)? {
             let parent = &piece.id;
             let hold = |detail| Finish::hold_task(Reason::Dependency, detail);
@@ -47,6 +55,23 @@ impl Run<'_> {
             footing.parents.push(piece.id);
         }
         Ok(footing)
+    }
+
+    /// A parent that landed on the local base, when the task starts from the upstream.
+    fn landed_elsewhere(&self, repo: &Repo, upstream: &str) -> Result<Option<&TaskId>> {
+        let settings = &self.resolved.settings;
+        for parent in self.job.after.iter().filter(|_| settings.push || settings.pr) {
+            let history = self.job.home.history(parent)?;
+            let Some(commit) = history.landed_at.and(history.landed_in) else { continue };
+            let local = repo.branch_tip(&projects::base_name(repo, settings)?)?;
+            // The commit may be of another project's repository.
+            let is_local =
+                local.is_some_and(|local| repo.contains(&local, &commit).unwrap_or(false));
+            if is_local && !repo.contains(upstream, &commit)? {
+                return Ok(Some(parent));
+            }
+        }
+        Ok(None)
     }
 
     /// The recorded change and its branch's tip, if the branch holds any work.

@@ -21,27 +21,29 @@ pub fn boot() -> io::Result<String> {
 }
 
 pub fn all() -> io::Result<Vec<Process>> {
-    let system = look(ProcessesToUpdate::All, ProcessRefreshKind::nothing());
+    let system = look(ProcessesToUpdate::All, ProcessRefreshKind::nothing())?;
     Ok(system.processes().values().filter_map(describe).collect())
 }
 
 pub fn find(pid: u32) -> Option<Process> {
     let pid = Pid::from_u32(pid);
-    describe(look(ProcessesToUpdate::Some(&[pid]), ProcessRefreshKind::nothing()).process(pid)?)
+    describe(
+        look(ProcessesToUpdate::Some(&[pid]), ProcessRefreshKind::nothing()).ok()?.process(pid)?,
+    )
 }
 
 /// The environment of Apple's own programs, such as `/bin/sleep`, is hidden.
 pub fn has_mark(pid: u32, mark: Mark) -> bool {
     let (pid, assignment) = (Pid::from_u32(pid), mark.assignment());
     let details = ProcessRefreshKind::nothing().with_environ(UpdateKind::Always);
-    let system = look(ProcessesToUpdate::Some(&[pid]), details);
+    let Ok(system) = look(ProcessesToUpdate::Some(&[pid]), details) else { return false };
     system.process(pid).is_some_and(|it| it.environ().iter().any(|entry| *entry == *assignment))
 }
 
-fn look(which: ProcessesToUpdate<'_>, details: ProcessRefreshKind) -> System {
-    let mut system = System::new();
+fn look(which: ProcessesToUpdate<'_>, details: ProcessRefreshKind) -> io::Result<System> {
+    let mut system = System::new().map_err(|error| io::Error::other(error.to_string()))?;
     system.refresh_processes_specifics(which, true, details);
-    system
+    Ok(system)
 }
 
 fn describe(process: &sysinfo::Process) -> Option<Process> {
