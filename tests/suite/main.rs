@@ -20,7 +20,6 @@ mod harm;
 mod import;
 mod kinds;
 mod land;
-mod land;
 mod lanes;
 mod layers;
 mod limits;
