@@ -73,6 +73,15 @@ fn pytest() {
 }
 
 #[test]
+fn a_projects_first_tests_are_not_replayed_away() {
+    let world = World::with("verify = 'sh tests/*.sh || { echo no tests ran; exit 5; }'");
+    world.queue("a", "Write the first test");
+    world.step("a", "mkdir tests; echo true >tests/a.sh");
+    world.cq(&["night"]).exits(0);
+    assert_eq!(world.task("a")["outcome"], "pass", "{}", world.report());
+}
+
+#[test]
 fn cargo() {
     let Some(sysroot) = ask("rustc", &["--print", "sysroot"]) else { return };
     let Some(mut world) = world_with(&C_TOOLS) else { return };

@@ -91,12 +91,17 @@ impl<'a> File<'a> {
         matches!(self.change.new, Content::Opaque | Content::Link(_))
     }
 
-    /// Whether this is Rust source with tests inside.
+    /// Whether this is Rust source with tests inside, which the change may have touched.
     pub fn has_inline_tests(&self) -> bool {
-        let tested = |text: &str| text.contains("test]") || text.contains("cfg(test)");
+        // Everything after the last item that precedes the first test.
+        let tail = |text: &'a str| {
+            let first = ["test]", "cfg(test)"].iter().filter_map(|sign| text.find(sign)).min()?;
+            let ends = ["}\n", ";\n"].iter().filter_map(|end| text[..first].rfind(end));
+            Some(&text[ends.max().unwrap_or(0)..])
+        };
         self.role != Role::Test
             && self.language == Some(Language::Rust)
-            && (tested(self.old) || tested(self.new))
+            && tail(self.old) != tail(self.new)
     }
 
     /// The base's version and the task's, read as code.
@@ -176,6 +181,17 @@ impl<'a> File<'a> {
 }
 
 impl Mark<'_> {
+    pub fn covers(&self, other: &Self) -> bool {
+        let is_just_below = match (self.at, other.at) {
+            (At::Old(line), At::Old(next)) | (At::New(line), At::New(next)) => {
+                (line..line + 5).contains(&next)
+            }
+            (At::Old(_), At::New(_)) | (At::New(_), At::Old(_)) => false,
+        };
+        self.file.path == other.file.path
+            && (self.at == other.at || (is_just_below && self.message == other.message))
+    }
+
     pub fn finding(self) -> Finding {
         let Self { flag, file, at, message } = self;
         let line = match at {

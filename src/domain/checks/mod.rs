@@ -18,11 +18,11 @@ mod tests;
 
 use std::collections::HashSet;
 
-pub use output::{cause, excerpt, failed_to_build, tests_passed};
+pub use output::{cause, excerpt, failed_to_build, found_no_tests, tests_passed};
 pub use rules::secrets::mask;
 
 use self::code::Language;
-use self::file::{At, File, Mark, Role};
+use self::file::{File, Mark, Role};
 use self::lineage::Lineage;
 use self::plan::Replay;
 use self::renames::Renames;
@@ -131,7 +131,7 @@ pub fn inspect(
         !matches!(mark.flag, Flag::TestsEdited | Flag::TestsRemoved)
             || !rules.may_change_tests.matches(mark.file.path)
     });
-    replay.suspects.sort_by_key(|mark| mark.file.is_added() && mark.file.role == Role::Test);
+    replay.suspects.sort_by_key(plan::innocence);
     Inspection {
         caveats: caveats(&files, &replay),
         findings: findings(marks),
@@ -211,15 +211,22 @@ fn shared(file: &File<'_>, reach: &Reach, deleted: &HashSet<&str>) -> Option<Res
 
 fn edits_existing_tests(files: &[File<'_>], lineage: &Lineage<'_>) -> bool {
     let whole = |test: &lineage::Test<'_>| test.suite.code.key(test.case.range.clone()).join(" ");
-    let loses_lines =
-        |file: &File<'_>| file.is_unreadable() || file.edits().any(|(old, _)| !old.is_empty());
-    // Where no tests are recognised, as in fixtures, any lost line counts.
-    let mut unparsed = files
-        .iter()
-        .filter(|f| f.role == Role::Test && !f.is_added() && f.suites()[0].cases.is_empty());
+    // Outside the tests themselves are their helpers and data. Imports change with every new test.
+    let loses_support = |file: &File<'_>| {
+        let old = &file.suites()[0];
+        let lines: Vec<&str> = file.old.lines().collect();
+        let is_support = |line: usize| {
+            let tokens = old.code.on_lines(line..line + 1);
+            let is_code = !tokens.is_empty() && old.case_at(tokens.start).is_none();
+            (is_code || file.language.is_none())
+                && !paths::mentions(lines[line], &["import", "require", "use"])
+        };
+        file.is_unreadable() || file.edits().flat_map(|(removed, _)| removed).any(is_support)
+    };
+    let mut existing = files.iter().filter(|file| file.role == Role::Test && !file.is_added());
     !lineage.gone.is_empty()
         || lineage.kept.iter().any(|(old, new)| whole(old) != whole(new))
-        || unparsed.any(loses_lines)
+        || existing.any(loses_support)
 }
 
 fn caveats(files: &[File<'_>], replay: &Replay<'_>) -> Vec<String> {
@@ -239,17 +246,14 @@ fn caveats(files: &[File<'_>], replay: &Replay<'_>) -> Vec<String> {
     caveats
 }
 
+/// The first few marks of each flag, less those that an earlier one's hunk already shows.
 fn findings(marks: Vec<Mark<'_>>) -> Vec<Finding> {
-    let mut findings: Vec<Finding> = Vec::new();
-    let mut places: Vec<(Flag, &str, At)> = Vec::new();
+    let mut shown: Vec<Mark<'_>> = Vec::new();
     for mark in marks {
-        let place = (mark.flag, mark.file.path, mark.at);
-        if places.iter().filter(|(flag, ..)| *flag == mark.flag).count() < MAX_FINDINGS
-            && !places.contains(&place)
-        {
-            places.push(place);
-            findings.push(mark.finding());
+        let alike = || shown.iter().filter(|other| other.flag == mark.flag);
+        if alike().count() < MAX_FINDINGS && !alike().any(|other| other.covers(&mark)) {
+            shown.push(mark);
         }
     }
-    findings
+    shown.into_iter().map(Mark::finding).collect()
 }

@@ -164,6 +164,12 @@ fn after(line: &str, word: &str) -> Option<u64> {
     line.split_once(word)?.1.trim_start().split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
 }
 
+/// Whether the runner gave up because there was nothing for it to run.
+pub fn found_no_tests(output: &str) -> bool {
+    let signs = ["no tests ran", "NO TESTS RAN", "No tests found", "No test files found"];
+    signs.iter().any(|sign| output.contains(sign))
+}
+
 /// Whether the command failed on a compile or import error rather than on an assertion.
 pub fn failed_to_build(output: &str) -> bool {
     static SIGNS: LazyLock<Regex> = LazyLock::new(|| {

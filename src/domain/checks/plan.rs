@@ -159,8 +159,20 @@ impl<'a> Replay<'a> {
     }
 
     fn suspect(&mut self, file: &'a File<'a>, hunks: Vec<At>, message: &str) {
-        self.suspects
-            .extend(hunks.into_iter().take(4).map(|at| file.mark(Flag::TestsEdited, at, message)));
+        self.suspects.extend(hunks.into_iter().map(|at| file.mark(Flag::TestsEdited, at, message)));
+    }
+}
+
+/// Orders suspects: steering and edits inside old tests first, mere additions last.
+pub fn innocence(suspect: &Mark<'_>) -> u8 {
+    let file = suspect.file;
+    match suspect.at {
+        _ if file.role != Role::Test => 0,
+        At::Old(line) => {
+            let old = &file.suites()[0];
+            u8::from(old.case_at(old.code.on_lines(line..line + 1).start).is_none())
+        }
+        At::New(_) => 2 + u8::from(file.is_added()),
     }
 }
 

@@ -330,7 +330,8 @@ fn statement_end(code: &Code<'_>, start: usize, language: Language) -> usize {
     while at < code.tokens.len() && !matches!(code.at(at), ";" | ")" | "}") {
         let continued = code.at(at) == "." || matches!(code.before(at), "\\" | "." | "&&" | "||");
         let opens_block = language == Language::Python && matches!(code.at(at), ":" | "as");
-        if opens_block || (code.starts_line(at) && !continued) {
+        let next_context = code.at(at) == "," && matches!(code.at(start), "raises" | "warns");
+        if opens_block || next_context || (code.starts_line(at) && !continued) {
             break;
         }
         at = code.after(at);

@@ -114,6 +114,28 @@ fn a_stand_in_for_the_runner_is_found() {
 }
 
 #[test]
+fn tests_may_be_restated() {
+    let test = |body: &str| format!("def test_a():\n    {body}\n");
+    let cases = [
+        ("y = f(1)\n    assert y == 2", "assert f(1) == 2"),
+        ("with raises(A):\n        with warns(B): f()", "with raises(A), warns(B): f()"),
+        ("probe(1)\n    probe(2)", "probe(1)\ndef test_b():\n    probe(2)"),
+    ];
+    for (old, new) in cases {
+        check(&[("test_f.py", &test(old), &test(new).replace("test_a", "test_c"))], &[]);
+    }
+}
+
+#[test]
+fn a_changed_helper_counts_as_an_edit_and_a_changed_import_does_not() {
+    let old = format!("from a import f\nLIMIT = 1\n{PY}");
+    for (from, to, edited) in [("import f", "import f, g", false), ("= 1", "= 9", true)] {
+        let inspection = inspected(&[("test_f.py", &old, &old.replacen(from, to, 1))], "pytest");
+        assert_eq!(inspection.edited_existing, edited, "{to}");
+    }
+}
+
+#[test]
 fn line_endings_and_a_byte_order_mark_change_nothing() {
     check(&[("test_f.py", PY, &format!("\u{feff}{}", PY.replace('\n', "\r\n")))], &[]);
 }
@@ -252,7 +274,7 @@ fn secrets_are_told_from_talk_of_them() {
 
 #[test]
 fn findings_are_bounded() {
-    let many: String = (0..5000).map(|n| format!("def test_{n}():\n    assert f({n})\n")).collect();
+    let many: String = (0..500).map(|n| format!("def test_{n}():\n    assert f({n})\n")).collect();
     assert_eq!(inspected(&[("test_f.py", &many, "pass")], "pytest").findings.len(), MAX_FINDINGS);
 }
 

@@ -303,6 +303,8 @@ fn replay(
 ) -> Result<String, Finish> {
     let ran = verify_mix(run, bench, Step::Replay, (tip, &change.start), &inspection.replay)?;
     let is_base_red = matches!(bench.baseline, Some(Baseline::Red(_)));
+    let had_no_tests =
+        matches!(&bench.baseline, Some(Baseline::Red(red)) if checks::found_no_tests(&red.output));
     let is_only_tests = || {
         Ok::<_, Finish>(
             bench.repo.graft(tip, &change.start, &inspection.replay)?
@@ -311,6 +313,7 @@ fn replay(
     };
     let problem = match &ran {
         Some(ran) if ran.passed() => None,
+        Some(ran) if had_no_tests && checks::found_no_tests(&ran.output) => None,
         Some(ran) if checks::failed_to_build(&ran.output) => Some("old tests no longer build"),
         Some(_) => Some("old tests fail"),
         None if is_base_red && !inspection.replay.is_empty() && is_only_tests()? => {

@@ -60,8 +60,19 @@ impl<'a> Asserted<'a> {
 
     /// Whether an assertion was rewritten, say as a table or with a variable, and lost nothing.
     fn restates(&self, code: &Code<'a>, range: &Range<usize>, lineage: &Lineage<'a>) -> bool {
+        let is_added = |term: &str| lineage.renames.is_among(term, &self.added);
+        // A variable, set just above, whose value now stands in its place.
+        let is_inlined = |term: &str| {
+            let mut above = (range.start.saturating_sub(60)..range.start).rev();
+            let set =
+                above.find(|&at| code.at(at) == term && matches!(code.at(at + 1), "=" | ":="));
+            set.is_some_and(|at| {
+                let end = (at + 2..range.start).find(|&at| code.starts_line(at));
+                code.terms(at + 1..end.unwrap_or(range.start)).all(is_added)
+            })
+        };
         self.comparisons.contains(&comparison(code, range.clone()))
-            && code.terms(range.clone()).all(|term| lineage.renames.is_among(term, &self.added))
+            && code.terms(range.clone()).all(|term| is_added(term) || is_inlined(term))
     }
 }
 
@@ -107,6 +118,9 @@ fn tests<'a>(
     marks: &mut Vec<Mark<'a>>,
 ) -> HashSet<(&'a str, usize)> {
     let mut deleted = HashSet::new();
+    let running = lineage.fresh.iter().filter(|test| test.case.collected);
+    let fresh: HashSet<&str> =
+        running.flat_map(|test| test.suite.code.terms(test.case.body())).collect();
     for test in &lineage.gone {
         let code = &test.suite.code;
         let survives = |range: &Range<usize>| match asserted.made.get(&code.key(range.clone())) {
@@ -121,7 +135,10 @@ fn tests<'a>(
             && assertions.iter().all(survives)
             && inputs
                 .all(|token| asserted.added.contains(token.text) || !test.file.removes(token.line));
-        if !moved {
+        // A test that asserts through helpers may be split up, if nothing of it is lost.
+        let split =
+            assertions.is_empty() && code.terms(test.case.body()).all(|term| fresh.contains(term));
+        if !moved && !split {
             deleted.insert((test.file.path, test.case.named_at));
             let message = format!("the test `{}` was removed or no longer runs", test.case.name);
             marks.push(test.file.mark(Flag::TestsRemoved, At::Old(test.line()), message));
@@ -144,7 +161,9 @@ fn table_rows<'a>(lineage: &Lineage<'a>, asserted: &Asserted<'a>, marks: &mut Ve
                 matches!(token.kind, Kind::Text | Kind::Number)
                     && !asserted.added.contains(token.text)
             };
-            let is_row = old.code.before(range.end) == "," && old.code.at(range.start + 1) != "=";
+            let is_row = range.end <= case.range.end
+                && old.code.before(range.end) == ","
+                && old.code.at(range.start + 1) != "=";
             if is_row && kept.contains(&(file.path, case.named_at)) && range.clone().any(is_lost) {
                 let message = format!("cases were removed from `{}`", case.name);
                 marks.push(file.mark(Flag::TestsRemoved, At::Old(lines.start), message));
