@@ -21,7 +21,7 @@ const PDF =
 
 export function publish(world, name, title, content) {
   write(path.join(world.root, name), content);
-  world.json("publish", path.join(world.root, name), "--title", title);
+  world.json("publish", "--file", path.join(world.root, name), "--title", title);
 }
 
 export function sample() {

@@ -132,7 +132,7 @@ test("Artifacts previews HTML, images, PDF and text, and deletes", async () => {
   await page.getByRole("link", { name: "Orders by week" }).click();
   await page.waitForFunction(() => document.querySelector(".task img")?.naturalWidth === 320);
   await page.getByRole("link", { name: "Sample invoice" }).click();
-  await page.locator('iframe[src$="invoice.pdf"]').waitFor();
+  await page.locator('iframe[src*="invoice.pdf"]').waitFor();
   await page.getByRole("link", { name: "slow query" }).click();
   await see("The index on orders.sku");
   await press("Delete");

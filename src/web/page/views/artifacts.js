@@ -34,7 +34,7 @@ async function text({ url, bytes }) {
 function preview(artifact) {
   const { url: src, title, media_type } = artifact;
   if (media_type.startsWith("image/")) return h("img", { src, alt: title });
-  if (media_type === "application/pdf") return h("iframe", { src, title });
+  if (media_type === "application/pdf") return h("iframe", { src: `${src}#navpanes=0`, title });
   if (media_type === "text/html")
     return h("iframe", { sandbox: "allow-scripts", referrerpolicy: "no-referrer", src, title });
   const holder = h("div", "stack");
@@ -119,7 +119,7 @@ export function artifacts(root) {
         empty(
           "artifacts",
           "No artifacts yet",
-          "Ask a task to publish a report, a chart or a screenshot. It runs `cq publish FILE`, and the file appears here.",
+          "Ask a task to publish a report, a chart or a screenshot. It runs `cq publish --file FILE`, and the file appears here.",
         ),
     );
   };
