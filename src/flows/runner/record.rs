@@ -82,9 +82,7 @@ impl<'a> Record<'a> {
 
     pub fn begin(&mut self) -> Result<&mut Journal<NightHistory>> {
         if self.night.is_none() {
-            let mut stamps = (0..).map(|late| store::stamp(Utc::now() + Duration::from_secs(late)));
-            let free = || stamps.find(|stamp| !self.home.night_file(stamp).exists());
-            let night = self.joins.take().or_else(free).expect("seconds do not run out");
+            let night = self.joins.take().map_or_else(|| new_stamp(self.home), Ok)?;
             let mut journal = self.home.night_journal(&night)?;
             journal.append(NightEvent::Began)?;
             trace::send_to(&self.home.trace_file(&night), self.secrets.clone())?;
@@ -135,6 +133,17 @@ impl<'a> Record<'a> {
         tracing::info!("{line}");
         (self.observe)(Progress::Step(line));
     }
+}
+
+/// Now, or for nights that begin within a second of each other, the next second after the last.
+fn new_stamp(home: &Home) -> Result<String> {
+    let (now, latest) = (Utc::now(), report::latest(home)?);
+    let stamps = || (0..).map(|late| store::stamp(now + Duration::from_secs(late)));
+    let taken = stamps().take(60).position(|stamp| Some(stamp) == latest).unwrap_or(0);
+    Ok(stamps()
+        .skip(taken)
+        .find(|stamp| !home.night_file(stamp).exists())
+        .expect("seconds do not run out"))
 }
 
 impl Batch<'_> {
