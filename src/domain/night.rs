@@ -109,6 +109,13 @@ pub struct NightHistory {
     pub integrations: Vec<Integration>,
 }
 
+impl NightHistory {
+    /// A night that is running or was killed goes on past its own last word.
+    pub fn includes(&self, time: Time) -> bool {
+        time >= self.began && (time <= self.latest || !self.has_ended)
+    }
+}
+
 impl Fold for NightHistory {
     type Event = NightEvent;
 

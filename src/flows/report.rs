@@ -68,9 +68,7 @@ pub fn build(home: &Home, config: &Config, night: &str, overview: &Overview) -> 
         let item = item.map(|file| board::load(home, config, &file)).transpose()?;
         let history =
             item.as_ref().map_or_else(|| home.history(id), |item| Ok(item.history.clone()))?;
-        // A night that was killed spent after its own last word, up to the task's next start.
-        let is_tonight = |at| at >= record.began && (at <= ended || !record.has_ended);
-        for (_, spend) in history.spends.iter().filter(|(at, _)| is_tonight(*at)) {
+        for (_, spend) in history.spends.iter().filter(|(at, _)| record.includes(*at)) {
             let used = providers.entry(spend.provider.clone()).or_default();
             used.usage += spend.usage;
             used.unpriced += usize::from(spend.usage.cost_usd.is_none());

@@ -134,6 +134,12 @@ pub fn hold(home: &Home, item: &Item) -> Result<Option<Waiting>> {
     Ok(holder.map(|parent| Waiting::new(Reason::Dependency, parent.advice(&item.id))))
 }
 
+/// Keeps a commit that `branch` cannot hold or is about to lose, and gives its ref.
+pub fn save(repo: &Repo, branch: &str, commit: &str) -> Result<String> {
+    let stamp = crate::system::store::stamp(chrono::Utc::now());
+    repo.keep(&format!("saved/{branch}/{stamp}-{}", &commit[..8]), commit)
+}
+
 /// Whether a change was made in this repository, which may since have moved.
 pub fn is_in(change: &Change, repo: &Repo) -> bool {
     repo.root() == std::path::Path::new(&change.repository)

@@ -50,16 +50,15 @@ pub fn latest(home: &Home) -> Result<Option<Timeline>> {
         (false, Some(_)) => (Progress::Running, chrono::Utc::now()),
         (false, None) => (Progress::CutShort, record.latest),
     };
-    let is_tonight = |at: Time| at >= record.began && (at <= ended || !record.has_ended);
     let mut taken = HashSet::new();
     let ids: Vec<&TaskId> = record.took.iter().rev().filter(|id| taken.insert(*id)).collect();
     let (mut tasks, mut used) = (Vec::new(), Usage::default());
     for id in ids.iter().copied().take(MOST_TASKS) {
         let mut history = home.history(id)?;
-        for (_, spend) in history.spends.iter().filter(|(at, _)| is_tonight(*at)) {
+        for (_, spend) in history.spends.iter().filter(|(at, _)| record.includes(*at)) {
             used += spend.usage;
         }
-        history.spans.retain(|span| is_tonight(span.from));
+        history.spans.retain(|span| record.includes(span.from));
         let is_running = live.iter().flat_map(|live| &live.running).any(|one| one.claim.id == *id);
         if let Some(span) = history.spans.last_mut().filter(|_| is_running) {
             span.to = ended;

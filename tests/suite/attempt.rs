@@ -3,13 +3,15 @@
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::world::{Output, World, assert_has, assert_matches, read, write};
+use crate::world::{Background, World, assert_has, assert_matches, read, write};
 
 #[test]
 fn a_pass_leaves_one_commit_on_a_branch_and_the_checkout_alone() {
     let world = World::new();
     write(&world.repo.join("README.md"), "Half an edit\n");
     write(&world.repo.join("notes.txt"), "mine\n");
+    write(&world.repo.join("staged.txt"), "mine\n");
+    world.git(&["add", "staged.txt"]);
     let before =
         (world.git(&["status", "--porcelain", "--branch"]), world.git(&["rev-parse", "main"]));
     world.step("any", "echo ok >health.txt; finish 'Added a health check.'");
@@ -137,7 +139,7 @@ fn a_task_arrives_whole_and_a_failure_in_brief() {
     world.step("a.1", "touch broken a.txt");
     world.step("a.2", "rm broken");
 
-    Output::of(world.cq_command(&["night"]).stdin(std::process::Stdio::piped())).exits(0);
+    world.cq(&["night"]).exits(0);
 
     assert_has(&world.recorded("a.1.prompt"), &text);
     let fix = world.recorded("a.2.prompt");
@@ -194,4 +196,49 @@ fn a_pause_reaches_a_running_night() {
 
     assert_eq!(night.wait(), Some(0));
     assert_matches(&world.task("b"), json!({"outcome": "pass"}));
+}
+
+#[test]
+fn no_child_waits_on_an_open_stdin_of_cq() {
+    let world = World::with("setup = 'cat'\nverify = 'cat'");
+    world.queue("a", "Task");
+    let (open, quiet) = (std::process::Stdio::piped, std::process::Stdio::null);
+    let mut night = Background(
+        world.cq_command(&["night"]).stdin(open()).stdout(quiet()).stderr(quiet()).spawn().unwrap(),
+    );
+    world.wait_until_in("done", "a");
+    assert_eq!(night.wait(), Some(0));
+}
+
+/// libfaketime moves cq's wall clock and not its monotonic one, as a sleeping machine does.
+#[test]
+fn three_hours_asleep_are_reported_and_are_no_timeout() {
+    let library =
+        format!("/usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1", std::env::consts::ARCH);
+    if !std::path::Path::new(&library).exists() {
+        return println!("skipped: libfaketime is not installed");
+    }
+    let world = World::with("agent_timeout = '1h'\nsandbox = false");
+    let clock = world.root.join("clock");
+    write(&clock, "+0");
+    world.queue("a", "Task");
+    world.step("a", "touch a.txt; gate a");
+    let mut command = world.cq_command(&["night"]);
+    command.env("LD_PRELOAD", library).env("FAKETIME_TIMESTAMP_FILE", &clock);
+    command
+        .env("FAKETIME_NO_CACHE", "1")
+        .env("FAKETIME_DONT_FAKE_MONOTONIC", "1")
+        .env("NO_FAKE_STAT", "1");
+    let log = std::fs::File::create(world.root.join("log")).unwrap();
+    let mut night =
+        Background(command.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap());
+    world.wait_at("a");
+
+    write(&clock.with_extension("new"), "+181m");
+    std::fs::rename(clock.with_extension("new"), &clock).unwrap();
+    crate::world::wait_for("the gap", || read(&world.root.join("log")).contains("slept"));
+    world.open("a");
+
+    assert_eq!(night.wait(), Some(0));
+    assert_has(&world.report(), "The machine was asleep: 3h 0");
 }

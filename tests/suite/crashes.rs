@@ -242,6 +242,7 @@ fn a_signer_that_never_answers_costs_only_the_signature() {
     world.queue("a", "Task");
     world.cq(&["night"]).exits(0);
     assert_has(&world.report(), "the commit is unsigned");
+    assert_eq!(world.git(&["show", "auto/a:a.txt"]), "call 1");
 }
 
 /// The home is on a small file system of its own, in a mount namespace of its own.

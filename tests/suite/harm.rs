@@ -159,9 +159,23 @@ fn a_flood_of_output_is_kept_in_bounds() {
     world.queue("a", "Task");
     world.step(
         "a",
-        r#"touch a.txt; printf '\377\376\n'; yes "$(seq -s ' ' 400)" | head -c 24000000; echo"#,
+        r#"touch a.txt; gate before; printf '\377\376\n'; yes "$(seq -s ' ' 400)" | head -c 48000000; echo; gate after"#,
     );
-    world.cq(&["night"]).exits(0);
+    let mut night = world.spawn(&["night"]);
+    let resident_kb = |gate: &str| {
+        world.wait_at(gate);
+        let size = crate::world::Output::of(std::process::Command::new("ps").args([
+            "-o",
+            "rss=",
+            "-p",
+            &night.0.id().to_string(),
+        ]));
+        world.open(gate);
+        size.stdout.trim().parse::<u64>().unwrap()
+    };
+    let (before, after) = (resident_kb("before"), resident_kb("after"));
+    assert!(after < before + 16_000, "it grew from {before} to {after} kB");
+    assert_eq!(night.wait(), Some(0));
     let kept: u64 = std::fs::read_dir(world.home.join("logs/tasks/a"))
         .unwrap()
         .map(|file| file.unwrap().metadata().unwrap().len())

@@ -17,6 +17,7 @@ mod git_odd;
 mod git_slots;
 mod github;
 mod harm;
+mod homes;
 mod import;
 mod kinds;
 mod land;

@@ -16,8 +16,7 @@ use crate::system::store::Home;
 
 /// `place` is such as `2/7`.
 pub fn of(home: &Home, config: &Config, task: &TaskView, place: &str) -> Page {
-    let flags: Vec<&str> = task.flags.iter().map(|flag| flag.word()).collect();
-    let flags = if flags.is_empty() { String::new() } else { format!(" ({})", flags.join(", ")) };
+    let flags = task.flags_in_brackets();
     let (standing, title) = (task.standing().to_uppercase(), text::one_line(&task.title, 200));
     let head = (output::tone(&standing).bold(), format!("{place}  {standing}{flags}  {title}"));
     let mut body = facts(task);

@@ -47,6 +47,17 @@ pub struct Message {
 }
 
 impl Message {
+    /// A link that holds a secret is dropped, since half of one leads nowhere.
+    pub fn redacted(&self, secrets: &crate::domain::secrets::Secrets) -> Self {
+        Self {
+            title: secrets.redact(&self.title).into(),
+            message: secrets.redact(&self.message).into(),
+            url: self.url.clone().filter(|url| secrets.redact(url) == *url),
+        }
+    }
+}
+
+impl Message {
     /// Without escapes or control characters, and with a title and a text that are never empty.
     pub fn plain(&self) -> Self {
         let or = |text: String, other: &str| if text.is_empty() { other.into() } else { text };

@@ -142,6 +142,12 @@ impl TaskView {
         }
     }
 
+    /// To follow [`TaskView::standing`]; empty if there are none.
+    pub fn flags_in_brackets(&self) -> String {
+        let flags: Vec<&str> = self.flags.iter().map(|flag| flag.word()).collect();
+        if flags.is_empty() { String::new() } else { format!(" ({})", flags.join(", ")) }
+    }
+
     /// The command that the user most likely wants next.
     pub fn next_command(&self) -> Option<String> {
         let id = self.id.argument();

@@ -262,8 +262,7 @@ impl Report {
 
 /// One task, as the report and `cq show` give it.
 pub fn task_section(task: &TaskView) -> String {
-    let flags: Vec<&str> = task.flags.iter().map(|flag| flag.word()).collect();
-    let flags = if flags.is_empty() { String::new() } else { format!(" ({})", flags.join(", ")) };
+    let flags = task.flags_in_brackets();
     let mut blocks =
         vec![format!("### {}{flags} · {}", task.standing().to_uppercase(), markdown(&task.title))];
 
@@ -294,7 +293,10 @@ pub fn task_section(task: &TaskView) -> String {
     blocks.push(facts.iter().map(|fact| format!("- {fact}")).collect::<Vec<_>>().join("\n"));
 
     blocks.extend(task.summary.as_ref().map(|summary| text::quoted(summary, 40)));
-    for finding in task.findings.iter().take(10) {
+    let mut quoted = std::collections::HashSet::new();
+    for finding in
+        task.findings.iter().take(10).filter(|it| quoted.insert((&it.path, it.line, &it.hunk)))
+    {
         blocks.push(format!(
             "{}: {}",
             code(&format!("{}:{}", finding.path, finding.line)),

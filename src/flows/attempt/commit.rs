@@ -9,8 +9,9 @@ use crate::domain::hand_over;
 use crate::domain::history::History;
 use crate::error::{Context, Error, Result};
 use crate::flows::slot::{Name, Occupant, Record};
+use crate::flows::stack;
 use crate::system::git::{Identity, Keep, Repo, Snapshot, Worktree};
-use crate::system::store::{self, Home, Journal, files};
+use crate::system::store::{Home, Journal, files};
 
 pub struct Work<'a> {
     pub repo: &'a Repo,
@@ -86,8 +87,7 @@ impl Work<'_> {
     }
 
     fn keep(&self, commit: &str) -> Result<String> {
-        let branch = self.occupant.task.branch();
-        self.repo.keep(&format!("saved/{branch}/{}", store::stamp(chrono::Utc::now())), commit)
+        stack::save(self.repo, &self.occupant.task.branch(), commit)
     }
 }
 

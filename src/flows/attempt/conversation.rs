@@ -297,7 +297,7 @@ impl Run<'_> {
             Some(Status::Missing) | None if attempt.asked.last() == Some(&Purpose::Finish) => {
                 Err(Verdict::fail(
                     Flag::Unfinished,
-                    "the agent never ended with `CQ-STATUS: done`, though asked twice",
+                    "the agent never ended with `CQ-STATUS: done`, even when reminded",
                 )
                 .into())
             }

@@ -95,10 +95,5 @@ pub fn test(channel: &Channel) -> Result<()> {
 }
 
 fn redacted(config: &Config, message: &Message) -> Message {
-    let secrets = site::secrets(config, &config.defaults);
-    Message {
-        title: secrets.redact(&message.title).into(),
-        message: secrets.redact(&message.message).into(),
-        url: message.url.clone().filter(|url| secrets.redact(url) == *url),
-    }
+    message.redacted(&site::secrets(config, &config.defaults))
 }

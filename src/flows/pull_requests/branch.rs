@@ -9,7 +9,7 @@ use crate::domain::view::Item;
 use crate::error::{Error, Result};
 use crate::flows::stack::Piece;
 use crate::system::git::Merge;
-use crate::system::store::{self, Home};
+use crate::system::store::{Home};
 
 /// Brings the remote up to the task's tip, and gives the branch's name there.
 pub fn push(home: &Home, origin: &Origin<'_>, item: &Item, piece: &mut Piece) -> Result<String> {
@@ -99,6 +99,5 @@ fn take_in(origin: &Origin<'_>, item: &Item, piece: &mut Piece, theirs: &str) ->
 
 /// Keeps a commit that its branch is about to lose, and gives the ref.
 pub fn set_aside(origin: &Origin<'_>, item: &Item, commit: &str) -> Result<String> {
-    let name = format!("saved/{}/{}", item.id.branch(), store::stamp(chrono::Utc::now()));
-    origin.repo.keep(&name, commit)
+    crate::flows::stack::save(&origin.repo, &item.id.branch(), commit)
 }

@@ -10,7 +10,7 @@ use crate::domain::text;
 use crate::error::{Error, Result};
 use crate::flows::{checkout, tasks};
 use crate::system::git::Repo;
-use crate::system::store::{self, Home, QueueFile};
+use crate::system::store::{Home, QueueFile};
 
 /// Ends a finished task as discarded. Its branch stays, and whatever is built on it is held.
 pub fn discard(home: &Home, config: &Config, file: &QueueFile) -> Result<QueueFile> {
@@ -71,10 +71,7 @@ fn refusal(file: &QueueFile, why: &str, command: &str) -> Error {
 /// Keeps the tip under `refs/cq/saved/`, and frees the branch's name unless others know it.
 fn set_aside(repo: &Repo, branch: &str, history: &History) -> Result<()> {
     let Some(tip) = repo.branch_tip(branch)? else { return Ok(()) };
-    let stamp = store::stamp(chrono::Utc::now());
-    let is_taken = !repo.kept(&format!("saved/{branch}/{stamp}"))?.is_empty();
-    let suffix = if is_taken { format!("-{}", &tip[..8]) } else { String::new() };
-    repo.keep(&format!("saved/{branch}/{stamp}{suffix}"), &tip)?;
+    crate::flows::stack::save(repo, branch, &tip)?;
     if history.pushed.is_none() && repo.checked_out_at(branch)?.is_none() {
         repo.delete_branch(branch)?;
     }

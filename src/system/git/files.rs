@@ -222,6 +222,10 @@ impl Files {
     fn restore_few(&self, commit: &str, known: Option<Vec<Difference>>) -> Option<()> {
         let known =
             known.filter(|known| known.len() <= FEW_FILES && !known.iter().any(is_submodule))?;
+        // In a small repository, starting git twice costs more than reading every tree.
+        if !known.is_empty() && self.is_index_small().ok()? {
+            return None;
+        }
         let dirty = self
             .git()
             .args(["diff-files", "-z", "--name-only", "--ignore-submodules"])

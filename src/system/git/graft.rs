@@ -1,6 +1,7 @@
 //! Trees that mix two commits.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use git2::Oid;
 
@@ -42,6 +43,25 @@ impl Repo {
         }
         let grafted = self.place(Some(tree), placements).context(|| "cannot build the tree")?;
         Ok(grafted.to_string())
+    }
+
+    /// The merge of two sides that deleted nothing, and so renamed nothing, and that wrote
+    /// different files. It is then just both, which needs no git. `None` in any other case.
+    pub(super) fn merge_disjoint(&self, start: Oid, onto: Oid, tip: Oid) -> Result<Option<Oid>> {
+        let ours = self.differences(Some(start), onto)?.files;
+        let theirs = self.differences(Some(start), tip)?.files;
+        if ours.iter().chain(&theirs).any(|file| file.new.is_none()) {
+            return Ok(None);
+        }
+        let paths: BTreeSet<&Path> =
+            ours.iter().chain(&theirs).map(|it| path_of(&it.path)).collect();
+        let is_inside_another =
+            |path: &&Path| path.ancestors().skip(1).any(|it| paths.contains(it));
+        if paths.len() < ours.len() + theirs.len() || paths.iter().any(is_inside_another) {
+            return Ok(None);
+        }
+        self.place(Some(onto), theirs.iter().map(|file| (&file.path[..], file.new)).collect())
+            .map(Some)
     }
 
     /// Unlike libgit2's tree updates, this lets a file and a folder take each other's place.

@@ -100,9 +100,13 @@ impl Files {
         Ok(refusals)
     }
 
+    pub fn is_index_small(&self) -> Result<bool> {
+        Ok(fs::metadata(self.index())?.len() < SMALL_INDEX)
+    }
+
     /// libgit2 saves a process, but rejects some names and the absent blobs of a partial clone.
     pub fn write_tree(&self, repo: &Repo) -> Result<String> {
-        if fs::metadata(self.index())?.len() < SMALL_INDEX
+        if self.is_index_small()?
             && let Ok(mut index) = Index::open_ext(&self.index(), repo.raw.object_format())
             && let Ok(tree) = index.write_tree_to(&repo.raw)
         {

@@ -30,6 +30,9 @@ impl Repo {
         if tip == start || tip == onto {
             return Ok(Merge::Clean { tree: onto.to_string() });
         }
+        if let Some(tree) = self.merge_disjoint(start, onto, tip)? {
+            return Ok(Merge::Clean { tree: tree.to_string() });
+        }
         // git 2.39 has neither `--merge-base` nor `--attr-source`. Stand-in commits give it the
         // base, and a work tree of nothing but attributes files gives it the rules.
         let base = self.stand_in(start, None)?;

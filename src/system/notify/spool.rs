@@ -44,11 +44,7 @@ impl Letter {
 /// Stores `message` for each channel, to be sent by the next flush.
 pub fn post(spool: &Path, channels: &[Channel], message: &Message, now: Time) -> Result<()> {
     let secrets = Secrets::new([], channels.iter().flat_map(Channel::secrets));
-    let message = Message {
-        title: secrets.redact(&message.title).into(),
-        message: secrets.redact(&message.message).into(),
-        url: message.url.clone().filter(|url| secrets.redact(url) == *url),
-    };
+    let message = message.redacted(&secrets);
     let mut seen = BTreeSet::new();
     for channel in channels.iter().filter(|channel| seen.insert(channel.id())) {
         let folder = spool.join(channel.id());
