@@ -284,7 +284,13 @@ impl Fold for History {
             Event::Noted { text } if !attempt.notes.contains(&text) => attempt.notes.push(text),
             Event::Requeued(requeue) => attempt.requeued = Some(requeue),
             Event::Ended(verdict) => (self.verdict, self.ended_at) = (Some(verdict), Some(at)),
-            Event::Retried(retry) => self.retry = Some(retry),
+            Event::Retried(retry) => {
+                // A task that was moved to `failed/` by hand still has its attempt open.
+                if self.is_open() {
+                    self.verdict = Some(Verdict::new(Outcome::Canceled));
+                }
+                self.retry = Some(retry);
+            }
             Event::Landed { commit, .. } => (self.landed_at, self.landed_in) = (Some(at), commit),
             Event::Pushed { commit, branch } => {
                 (self.pushed, self.pushed_as) = (Some(commit), Some(branch));

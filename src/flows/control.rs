@@ -107,9 +107,14 @@ pub fn cancel(home: &Home, file: &QueueFile) -> Result<QueueFile> {
     let id = &file.id;
     match file.state {
         State::Doing if home.engine()?.is_some() => {}
-        State::Doing | State::Todo => {
+        State::Doing => {
+            // Its engine died, and its work can reach its branch only while the attempt is open.
+            let _engine = super::runner::Engine::start(home, false)?;
+            home.record(id, Event::Crashed)?;
+            super::attempt::salvage_all(home)?;
             return home.transition(file, Event::Ended(canceled()), State::Failed);
         }
+        State::Todo => return home.transition(file, Event::Ended(canceled()), State::Failed),
         state => {
             let error = Error::usage(format!("{id} is in {state}/, so there is nothing to cancel"));
             return Err(error.hint(format!("cq rm {}", id.argument())));

@@ -64,6 +64,9 @@ pub fn fire_due(home: &Home, board: &Board, now: Time) -> Result<Fired> {
         let Ok(resolved) = &entry.item.resolved else { continue };
         let (id, keys) = (&entry.file.id, &resolved.task.keys);
         let Some(cron) = keys.cron.as_ref() else { continue };
+        if files::stamp(&entry.file.path) != entry.stamp {
+            continue;
+        }
         if entry.file.state == State::Todo {
             home.shift(&entry.file, State::Recurring)?;
             fired.has_queued = true;

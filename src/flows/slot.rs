@@ -73,6 +73,8 @@ struct Setup {
     /// A digest of the command and its inputs.
     key: String,
     created: Vec<String>,
+    /// What of that is left out of commits.
+    provided: Vec<String>,
     /// False if it left a process running or rewrote tracked files, which a reset undoes.
     is_reusable: bool,
 }
@@ -103,6 +105,8 @@ pub struct Slot {
     pub site: Site,
     pub tree: Worktree,
     pub repo: Repo,
+    /// The commit that holds the work that was last done here.
+    pub committed_as: Option<String>,
     name: Name,
     record: Record,
     /// What the last reset kept, while nothing has been written here since.
@@ -146,6 +150,7 @@ impl Slot {
             rewritten,
             services,
             has_services: false,
+            committed_as: None,
         })
     }
 
@@ -249,7 +254,7 @@ impl Slot {
         (self.untouched, self.rewritten, self.has_services) = (None, None, false);
         self.provided = self.copy_ignored_files()?;
         if let Some(last) = self.record.setup.as_ref().filter(|_| kept == Kept::Setup) {
-            self.provided.extend(last.created.iter().cloned());
+            self.provided.extend(last.provided.iter().cloned());
             return Ok(None);
         }
         self.record.setup = None;
@@ -263,11 +268,12 @@ impl Slot {
 
         let is_work = matches!(self.name, Name::Work(_));
         let may_skip = !self.site.around.settings.setup_inputs.is_empty();
-        let (mut created, mut rewrote) = (Vec::new(), false);
+        let (mut created, mut provided, mut rewrote) = (Vec::new(), Vec::new(), false);
         if is_work || may_skip {
             created = self.tree.untracked()?;
             created.retain(|path| !self.provided.contains(path));
-            self.provided.extend(created.iter().cloned());
+            provided = if is_work { self.file_by_file(&created)? } else { Vec::new() };
+            self.provided.extend(provided.iter().cloned());
             rewrote = !self.tree.modified()?.is_empty();
         }
         if is_work && rewrote {
@@ -279,10 +285,36 @@ impl Slot {
             // Python would reuse stale bytecode, and its folders come back by themselves.
             created.retain(|path| !path.ends_with("__pycache__/"));
             let is_reusable = !rewrote && !self.has_services;
-            self.record.setup = Some(Setup { key: self.setup_key(commit)?, created, is_reusable });
+            self.record.setup =
+                Some(Setup { key: self.setup_key(commit)?, created, provided, is_reusable });
             self.record.write(self.tree.path())?;
         }
         Ok(Some(ran).filter(|ran| !ran.passed()))
+    }
+
+    /// `created`, with each folder that git would commit given as its files, so that a file that
+    /// the agent adds beside them is not taken for setup's.
+    fn file_by_file(&self, created: &[String]) -> Result<Vec<String>> {
+        let caches = self.caches(&[])?;
+        let is_open =
+            |path: &&String| path.ends_with('/') && !caches.matches(path.trim_end_matches('/'));
+        let (folders, mut paths): (Vec<&String>, Vec<&String>) = created.iter().partition(is_open);
+        let files = if folders.is_empty() { Vec::new() } else { self.tree.unignored()? };
+        for folder in folders {
+            let inside: Vec<&String> =
+                files.iter().filter(|file| file.starts_with(folder)).collect();
+            // An empty one is there for others to fill.
+            let is_ignored =
+                inside.is_empty() && !files::names(&self.tree.path().join(folder))?.is_empty();
+            paths.extend(if is_ignored { vec![folder] } else { inside });
+        }
+        Ok(paths.into_iter().cloned().collect())
+    }
+
+    fn caches(&self, more: &[&str]) -> Result<Globs> {
+        let cache = self.site.around.settings.cache.iter().map(String::as_str);
+        Globs::new(cache.chain(more.iter().copied()))
+            .map_err(|why| Error::usage(format!("`cache` {why}")))
     }
 
     /// Runs setup and then `verify` on `commit`, and gives the last of them that ran.
@@ -358,6 +390,7 @@ impl Slot {
     /// Call once the work is committed as `tip`.
     pub fn vacate(&mut self, tip: &str) -> Result<()> {
         self.tree.detach()?;
+        self.committed_as = Some(tip.into());
         // The agent may have installed what the next task's lock file does not list.
         let key = self.setup_key(tip)?;
         self.record.setup.take_if(|last| last.key != key);
@@ -369,9 +402,7 @@ impl Slot {
     pub fn ignored_additions(&self) -> Result<Vec<String>> {
         const LITTER: [&str; 5] =
             ["__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store"];
-        let cache = self.site.around.settings.cache.iter().map(String::as_str);
-        let expected = Globs::new(cache.chain(LITTER))
-            .map_err(|why| Error::usage(format!("`cache` {why}")))?;
+        let expected = self.caches(&LITTER)?;
         let mut paths = self.tree.untracked()?;
         paths.retain(|path| {
             !self.provided.contains(path) && !expected.matches(path.trim_end_matches('/'))

@@ -155,13 +155,7 @@ pub fn with_ancestors(home: &Home, repo: &Repo, ids: &[TaskId]) -> Result<Vec<Pi
         let parents =
             Piece::of(home, repo, id)?.map(|piece| piece.change.parents).unwrap_or_default();
         for id in parents.iter().chain([id]) {
-            // A task that `gc` has taken out of the queue had landed.
-            let is_unlanded = || {
-                Ok::<_, crate::error::Error>(
-                    home.locate(id)?.is_some_and(|file| file.state != State::Landed),
-                )
-            };
-            if seen.insert(id.clone()) && is_unlanded()? {
+            if seen.insert(id.clone()) && !unlanded(home, [id])?.is_empty() {
                 pieces.extend(Piece::of(home, repo, id)?);
             }
         }

@@ -204,7 +204,9 @@ fn work_in_a_slot_is_saved_under_a_ref_when_its_task_has_ended() {
     let (world, mut night) = mid_task();
     night.signal(Signal::KILL);
     night.wait();
-    world.cq(&["cancel", "a"]).exits(0);
+    let journal = world.home.join("logs/tasks/a/journal.jsonl");
+    let ended = r#"{"v":1,"at":"2027-01-01T00:00:00Z","event":"ended","outcome":"fail"}"#;
+    write(&journal, &format!("{}{ended}\n", read(&journal)));
 
     world.cq(&["night"]).exits(0);
 
@@ -279,4 +281,60 @@ fn a_full_disk_holds_the_queue_and_corrupts_nothing() {
     }
     assert_eq!(world.git(&["show", "auto/a:half.txt"]), "half");
     assert_eq!(world.git(&["fsck", "--no-dangling"]), "");
+}
+
+#[test]
+fn cancel_after_a_crash_puts_the_work_on_the_branch() {
+    let (world, mut night) = mid_task();
+    night.signal(Signal::KILL);
+    night.wait();
+    assert_matches(
+        &world.json(&["cancel", "a"]),
+        json!({"outcome": "canceled", "branch": "auto/a"}),
+    );
+    assert_eq!(world.git(&["show", "auto/a:half.txt"]), "half");
+}
+
+#[test]
+fn work_that_is_cut_short_by_hand_never_rests_in_done() {
+    let (world, mut night) = mid_task();
+    fs::rename(world.home.join("queue/doing/a.md"), world.home.join("queue/done/a.md")).unwrap();
+    night.wait();
+    assert_matches(&world.task("a"), json!({"state": "failed", "outcome": "canceled"}));
+}
+
+#[test]
+fn a_note_reaches_a_task_that_was_failed_by_hand() {
+    let (world, mut night) = mid_task();
+    night.signal(Signal::TERM);
+    night.wait();
+    fs::rename(world.home.join("queue/todo/a.md"), world.home.join("queue/failed/a.md")).unwrap();
+    world.cq(&["retry", "a", "--note", "Use a map."]).exits(0);
+    world.cq(&["run", "a"]).exits(0);
+    assert_has(&world.recorded("a.2.prompt"), "Use a map.");
+}
+
+#[test]
+fn a_user_who_takes_the_branch_between_rounds_loses_nothing() {
+    for stays_on_it in [false, true] {
+        let world = World::with(
+            r#"verify = '! [ -e broken ] || { : >"$FAKE_DIR/gates/v.reached"; until [ -e "$FAKE_DIR/gates/v.open" ]; do sleep 0.01; done; exit 1; }'"#,
+        );
+        world.queue("a", "Task");
+        world.step("a.1", "touch a.txt broken");
+        world.step("a.2", "rm broken");
+        let mut night = world.spawn(&["run", "a"]);
+        world.wait_at("v");
+        world.git(&["checkout", "-q", "auto/a"]);
+        world.commit(&[("mine", "\n")]);
+        world.git(&["checkout", "-q", if stays_on_it { "auto/a" } else { "main" }]);
+        world.open("v");
+        night.wait();
+        if stays_on_it {
+            assert_matches(&world.task("a"), json!({"waiting": {"reason": "lock"}}));
+            world.git(&["checkout", "-q", "main"]);
+            world.cq(&["run", "a"]).exits(0);
+        }
+        assert_eq!(world.git(&["diff", "--name-only", "main", "auto/a"]), "a.txt\nmine");
+    }
 }

@@ -346,3 +346,35 @@ verify = 'ps -p "$(cat server.pid)" && sh check.sh'"#,
         None
     );
 }
+
+#[test]
+fn source_is_committed_even_where_it_looks_like_a_cache_or_setups_own() {
+    let world = World::with("setup = 'mkdir -p gen empty; touch gen/made'");
+    world.commit(&[("crate/Cargo.toml", "")]);
+    world.queue("a", "Task");
+    world.step("a", "for dir in lib/target crate/target target web/node_modules gen empty; do mkdir -p $dir; touch $dir/new; done");
+    world.cq(&["run", "a"]).exits(0);
+    assert_eq!(
+        world.git(&["diff", "--name-only", "main", "auto/a"]),
+        "empty/new\ngen/new\nlib/target/new"
+    );
+}
+
+#[test]
+fn a_repair_that_is_removed_holds_the_rest() {
+    let world = World::new();
+    world.commit(&[("broken", "\n")]);
+    ["a", "b", "c"].iter().for_each(|id| world.queue(id, "Task"));
+    world.step("a", "rm broken");
+    world.step("b", "touch b.txt; gate b");
+    let mut night = world.spawn(&["night"]);
+    world.wait_at("b");
+    world.cq(&["rm", "a"]).exits(0);
+    world.open("b");
+    assert_eq!(night.wait(), Some(3));
+    assert_matches(&world.task("c"), json!({"waiting": {"reason": "red-base"}}));
+
+    world.queue("d", "---\nafter: b\n---\nTask");
+    world.cq(&["run", "d"]).exits(3);
+    assert_has(world.task("d")["waiting"]["detail"].as_str().unwrap(), "built on a,");
+}

@@ -83,6 +83,18 @@ fn clear(
             return Err(hold.waiting.clone());
         }
     }
+    if let Some(waiting) = admission.over_budget(config).filter(|_| needs.route.is_some()) {
+        return Err(waiting);
+    }
+    let failures = needs.project.as_ref().and_then(|project| admission.failures.get(project));
+    if let Some(failures) =
+        failures.filter(|count| !is_forced && (1..=**count).contains(&config.night.max_failures))
+    {
+        return wait(
+            Reason::Budget,
+            format!("{failures} of the project's tasks failed in a row (`night.max_failures`)"),
+        );
+    }
     if let Some(at) = needs.at.filter(|at| *at > now && !is_forced) {
         return Err(Waiting::new(Reason::Time, "it is set to start later").until(at));
     }
@@ -108,18 +120,6 @@ fn clear(
     if !is_timed && !admission.is_open(now) {
         let detail = "the night's time ran out (`night.max_hours`, `night.until`)";
         return Err(Waiting { until: admission.next_night, ..Waiting::new(Reason::Night, detail) });
-    }
-    if let Some(waiting) = admission.over_budget(config).filter(|_| route.is_some()) {
-        return Err(waiting);
-    }
-    let failures = needs.project.as_ref().and_then(|project| admission.failures.get(project));
-    if let Some(failures) =
-        failures.filter(|count| !is_forced && (1..=**count).contains(&config.night.max_failures))
-    {
-        return wait(
-            Reason::Budget,
-            format!("{failures} of the project's tasks failed in a row (`night.max_failures`)"),
-        );
     }
     Ok(route)
 }

@@ -6,16 +6,18 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use super::{Finish, Run, unless_stopped};
 use crate::domain::checks;
 use crate::domain::event::Step;
+use crate::domain::history::History;
+use crate::domain::outcome::Outcome;
 use crate::domain::schedule::Reason;
 use crate::domain::settings::{Settings, Shell};
-use crate::domain::task::TaskId;
+use crate::domain::task::{State, TaskId};
 use crate::error::{Error, Result};
 use crate::flows::projects;
 use crate::flows::site::{Ran, Surroundings};
 use crate::flows::slot::Slot;
 use crate::flows::verified::{Green, Memory};
 use crate::system::git::{Base, Identity, Repo};
-use crate::system::store::files;
+use crate::system::store::{Home, files};
 
 /// What one project's lanes find out once in a night. A lane waits here while another finds it.
 #[derive(Default)]
@@ -111,6 +113,14 @@ impl Run<'_> {
         );
         Finish::hold_all(Reason::Setup, detail, None)
     }
+}
+
+/// Whether a task that was tried on a red base left a passed change for others to build on.
+pub fn is_repair(home: &Home, id: &TaskId) -> bool {
+    let has_passed = |history: History| {
+        history.work().is_some() && history.verdict.is_some_and(|it| it.outcome == Outcome::Pass)
+    };
+    home.task_file(State::Done, id).path.exists() && home.history(id).is_ok_and(has_passed)
 }
 
 /// Refuses a verify command that names the user's checkout: it would test their files, and pass

@@ -2,16 +2,14 @@
 
 use std::sync::{Arc, mpsc};
 
-use super::baseline::{Baseline, aims_at_checkout};
+use super::baseline::{Baseline, aims_at_checkout, is_repair};
 use super::checks::Assessment;
 use super::commit::Work;
 use super::{Finish, Run, unless_stopped};
 use crate::domain::event::{Change, Step, Verdict};
-use crate::domain::outcome::Outcome;
 use crate::domain::provider::Class;
 use crate::domain::schedule::Reason;
 use crate::domain::settings::Shell;
-use crate::domain::task::State;
 use crate::domain::{hand_over, prompt, text};
 use crate::error::{Error, Result};
 use crate::flows::site::{Ran, Surroundings};
@@ -80,18 +78,12 @@ fn establish(run: &mut Run<'_>, bench: &mut Bench) -> Result<Change, Finish> {
         check.as_mut().map(|(verify, slot)| run.baseline(slot, verify, start)).transpose()
     };
     if let Some((change, tip)) = run.existing_work(repo)? {
-        if let Some(checkout) = repo.checked_out_at(&change.branch)? {
-            let detail = format!(
-                "its branch is checked out in {}; switch away from it there",
-                checkout.display()
-            );
-            return Err(Finish::hold_task(Reason::Lock, detail));
-        }
+        hold_if_checked_out(repo, &change)?;
         let change = if run.journal.attempt.asked.is_empty() {
             let repair = change
                 .parents
                 .first()
-                .filter(|first| !run.job.after.contains(first) && has_passed(run, first));
+                .filter(|first| !run.job.after.contains(first) && is_repair(&run.job.home, first));
             let footing = run.footing(repo, who, repair)?;
             run.bring_onto(repo, who, change, &tip, footing)?
         } else {
@@ -107,25 +99,31 @@ fn establish(run: &mut Run<'_>, bench: &mut Bench) -> Result<Change, Finish> {
         && red.first != *run.id
     {
         let (first, base) = (&red.first, &footing.base);
-        if !has_passed(run, first) {
+        if !is_repair(&run.job.home, first) {
             let detail = format!(
                 "{base} is red ({}), so only {first} was tried on it; repair it, or `cq run ID` to run a task anyway",
                 red.how
             );
             return Err(Finish::hold_all(Reason::RedBase, detail, Some(red.first)));
         }
-        run.note(format!("{base} is red, so this is built on {first}, which repairs it"))?;
+        let base = base.clone();
         footing = run.footing(repo, who, Some(first))?;
         *baseline = measure(run, &footing.start)?;
+        if let Some(Baseline::Red(still)) = baseline {
+            let detail = format!("{base} is red even with {first} ({}); repair it", still.how);
+            return Err(Finish::hold_all(Reason::RedBase, detail, None));
+        }
+        run.note(format!("{base} is red, so this is built on {first}, which repairs it"))?;
     }
     Ok(run.branch_from(repo, footing)?)
 }
 
-fn has_passed(run: &Run<'_>, id: &crate::domain::task::TaskId) -> bool {
-    let home = &run.job.home;
-    let is_pass = |verdict: Verdict| verdict.outcome == Outcome::Pass;
-    home.task_file(State::Done, id).path.exists()
-        && home.history(id).is_ok_and(|history| history.verdict.is_some_and(is_pass))
+/// cq cannot move a branch that the user has checked out, so no round may begin.
+fn hold_if_checked_out(repo: &Repo, change: &Change) -> Result<(), Finish> {
+    let Some(checkout) = repo.checked_out_at(&change.branch)? else { return Ok(()) };
+    let detail =
+        format!("its branch is checked out in {}; switch away from it there", checkout.display());
+    Err(Finish::hold_task(Reason::Lock, detail))
 }
 
 /// One call to the agent, while the check slot gets ready beside it.
@@ -133,6 +131,11 @@ fn round(run: &mut Run<'_>, bench: &mut Bench, change: &Change) -> Result<(), Fi
     let Bench { repo, who, around, check, work, baseline, .. } = bench;
     let permit = run.permit()?;
     let tip = repo.branch_tip(&change.branch)?.unwrap_or_else(|| change.start.clone());
+    if work.is_some() {
+        hold_if_checked_out(repo, change)?;
+        // If the user has committed since the last round, the slot's files would undo that.
+        work.take_if(|slot| slot.committed_as.as_ref() != Some(&tip));
+    }
     let warm_log = run.log(Step::Prepare);
     std::thread::scope(|scope| {
         let (allow_setup, may_set_up) = mpsc::channel::<()>();

@@ -16,7 +16,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
 
-pub use baseline::{Ground, aims_at_checkout};
+pub use baseline::{Ground, aims_at_checkout, is_repair};
 pub use commit::{salvage, salvage_all};
 
 use super::site::{Ran, Surroundings};

@@ -9,7 +9,7 @@ use crate::domain::view::Item;
 use crate::error::{Error, Result};
 use crate::flows::stack::Piece;
 use crate::system::git::Merge;
-use crate::system::store::{Home};
+use crate::system::store::Home;
 
 /// Brings the remote up to the task's tip, and gives the branch's name there.
 pub fn push(home: &Home, origin: &Origin<'_>, item: &Item, piece: &mut Piece) -> Result<String> {

@@ -225,12 +225,7 @@ impl Batch<'_> {
                     if is_shared { &lane.needs.footing } else { &lane.needs.edition },
                     requeue(&waiting.detail),
                 );
-                let is_repaired = |id: &TaskId| {
-                    self.home.history(id).is_ok_and(|one| {
-                        one.verdict.is_some_and(|one| one.outcome == Outcome::Pass)
-                    })
-                };
-                if !repair.as_ref().is_some_and(is_repaired) {
+                if !repair.as_ref().is_some_and(|id| attempt::is_repair(self.home, id)) {
                     self.conditions
                         .holds
                         .insert(key.clone(), Hold { waiting, since: Utc::now(), repair });
@@ -244,7 +239,12 @@ impl Batch<'_> {
         self.home.record(id, event.clone())?;
         self.empty_outbox(&lane.item)?;
         let file = match self.home.shift(&lane.file, to) {
-            Err(error) if error.kind == ErrorKind::NotFound => None,
+            // Work that was cut short must not rest where others would build on it.
+            Err(error) if error.kind == ErrorKind::NotFound => {
+                let done =
+                    Some(self.home.task_file(State::Done, id)).filter(|file| file.path.exists());
+                done.map(|file| self.home.shift(&file, to)).transpose()?
+            }
             moved => Some(moved?),
         };
         match event {

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::checkouts::link_to;
+use super::keep::BUILD_FILES;
 use super::program::{Git, assignment, fields, lossy, path_of};
 use super::submodules::Source;
 use super::trees::{ATTRIBUTES, Difference, FOLDER, SUBMODULE};
@@ -142,7 +143,9 @@ impl Files {
                 None => self.read_tree(commit),
             });
             let outline = repo.select(tree, |it| {
-                [FOLDER, SUBMODULE].contains(&it.filemode()) || it.name_bytes() == ATTRIBUTES
+                let names = BUILD_FILES.iter().map(|name| name.as_bytes());
+                [FOLDER, SUBMODULE].contains(&it.filemode())
+                    || names.chain([ATTRIBUTES]).any(|name| name == it.name_bytes())
             });
             (read.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), outline)
         });
@@ -158,7 +161,9 @@ impl Files {
         if was_empty && let Err(error) = self.backdate(repo) {
             tracing::debug!(%error, "git will hash the new checkout again");
         }
-        let rules = keep.rules(&folders)?;
+        let paths = outline.iter().map(|(path, _)| path_of(path));
+        let builds = paths.filter(|path| BUILD_FILES.iter().any(|name| path.ends_with(name)));
+        let rules = keep.beside(builds.filter_map(Path::parent)).rules(&folders)?;
         self.persisting(|| {
             let git = self.git().args(["clean", "-ffdxq"]);
             git.args(rules.iter().map(|rule| assignment("--exclude", rule))).run().map(drop)

@@ -36,7 +36,7 @@ impl Files {
         }
         let commit =
             self.commit()?.ok_or_else(|| Error::failed("it holds no finished checkout"))?;
-        let spared = Spared::new(repo, repo.tree_id(&commit)?, leave_out)?;
+        let spared = Spared::new(repo, repo.tree_id(&commit)?, &self.dir, leave_out)?;
         let forced = if self.is_index_shown() { Vec::new() } else { self.force_added(&spared)? };
         self.mend()?;
         let stage = || {

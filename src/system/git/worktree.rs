@@ -91,6 +91,14 @@ impl Worktree {
         self.doing("inspect", |record| self.files.untracked(record))
     }
 
+    /// The untracked files that git does not ignore, one by one.
+    pub fn unignored(&self) -> Result<Vec<String>> {
+        self.doing("inspect", |_| {
+            let git = self.files.git().args(["ls-files", "-z", "--others", "--exclude-standard"]);
+            Ok(fields(&git.run()?.stdout).map(lossy).collect())
+        })
+    }
+
     /// Tracked paths that were rewritten or deleted since the last move or snapshot.
     pub fn modified(&self) -> Result<Vec<String>> {
         self.doing("inspect", |_| {

@@ -319,7 +319,9 @@ impl Home {
 
     /// The lines of `queue/order`: ids that go first.
     pub fn order(&self) -> Result<Vec<String>> {
-        let text = files::read_text(&self.root.join("queue/order"))?.unwrap_or_default();
+        // A slip in this file must not cost the night.
+        let bytes = files::read(&self.root.join("queue/order"))?.unwrap_or_default();
+        let text = encoding_rs::UTF_8.decode(&bytes).0.replace('\r', "\n");
         Ok(text
             .lines()
             .map(str::trim)
