@@ -66,7 +66,9 @@ class Rig:
         quiet = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_RDWR, 0) for fd in (0, 1, 2)]
         program = shutil.which(argv[0]) or argv[0]
         started = time.perf_counter()
-        _, status = os.waitpid(os.posix_spawn(program, list(argv), self.env, file_actions=quiet), 0)
+        _, status = os.waitpid(
+            os.posix_spawn(program, tuple(argv), self.env, file_actions=quiet), 0
+        )
         elapsed = time.perf_counter() - started
         if os.waitstatus_to_exitcode(status) not in codes:
             raise SystemExit(f"{argv} exited with {os.waitstatus_to_exitcode(status)}")

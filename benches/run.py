@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """cq's benchmarks, on Linux. Each prints a Markdown table; docs/benchmarks.md explains them.
 
-    benches/run.py target/release/cq [SECTION...] [--project PATH EDITED_FILE]...
+benches/run.py target/release/cq [SECTION...] [--project PATH EDITED_FILE]...
 """
 
 from __future__ import annotations
@@ -84,7 +84,7 @@ def commands(program: Path) -> None:
         with rig(program, 10) as bench:
             with_history(bench, count)
             for command in COMMANDS:
-                pairs = []
+                pairs: list[tuple[float, float]] = []
                 while len(pairs) < 31 and sum(ours for _, ours in pairs) < 2:
                     git = bench.time(["git", "status"])
                     pairs.append((git, bench.time([program, *command.split()])))
@@ -208,7 +208,9 @@ def verifies(program: Path) -> None:
             bench.night(TASKS)
             events = [e for n in range(first, first + TASKS) for e in bench.journal(f"t{n}")]
             steps = [event.get("step") for event in events if event["event"] == "step"]
-            rows.append([name, *(steps.count(s) for s in ["baseline", "verify", "replay", "proof"])])
+            rows.append(
+                [name, *(steps.count(s) for s in ["baseline", "verify", "replay", "proof"])]
+            )
     table([f"{TASKS} tasks that touch no test", "Baseline", "Verify", "Replay", "Proof"], rows)
 
 
@@ -232,12 +234,15 @@ def project(program: Path, source: Path, edited: str) -> None:
         shutil.copytree(source, bench.repo, symlinks=True)
         bench.env["EDITED"] = edited
         # Each task adds a comment at a line of its own, so that all merge.
-        bench.agent('sed -i "$((${CQ_TASK#t} * 3))s|$| // $CQ_TASK|" "$EDITED"; echo CQ-STATUS: done')
+        bench.agent(
+            'sed -i "$((${CQ_TASK#t} * 3))s|$| // $CQ_TASK|" "$EDITED"; echo CQ-STATUS: done'
+        )
         bench.configure("")
         found = bench.cq("init", "--base", "main")
         check = " && ".join(command for command in [found["setup"], found["verify"]] if command)
         bench.loop(1, check)  # Fills the package manager's download cache for both sides.
-        night, loop = bench.night(TASKS), bench.loop(TASKS, check)
+        # Every turn of the loop does the same work, so a quarter of them are run.
+        night, loop = bench.night(TASKS), bench.loop(TASKS // 4, check) * 4
     table(
         ["Project", "Commands", "Loop, s", "cq, s", "Share of the loop's time"],
         [[source.name, f"`{check}`", f"{loop:.0f}", f"{night:.0f}", f"{night / loop:.2f}"]],
