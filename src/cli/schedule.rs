@@ -79,6 +79,13 @@ impl Schedule {
 
 impl Install {
     fn run(self, cx: &Context, home: &Home) -> Result<ExitCode> {
+        let lacking = schedule::variables_left_behind(&home.config()?);
+        if !lacking.is_empty() {
+            output::warn(&format!(
+                "the service will not have {} from this shell; put any that an agent or a build needs in `env`, under [defaults] or its provider",
+                lacking.join(", ")
+            ));
+        }
         if self.dry_run {
             let (file, text) = schedule::preview(home, self.kind)?;
             output::progress(&format!("This would be {}:", file.display()));

@@ -59,7 +59,7 @@ fn describe(status: &status::Status) -> String {
         .live
         .admission
         .next_night
-        .map(|next| format!("; the next night is at {}", output::time(next)));
+        .map(|next| format!("; next night: {}", output::time(next)));
     let mut lines = vec![match &status.engine {
         Some(engine) if engine.is_daemon => format!(
             "The daemon is running (process {}){}.",
@@ -91,11 +91,12 @@ fn describe(status: &status::Status) -> String {
     lines.extend(live::rows(&status.live));
 
     let counts = [
+        (within(State::Doing), if status.engine.is_some() { "running" } else { "interrupted" }),
         (within(State::Todo), "queued"),
         (within(State::Recurring), "recurring"),
         (within(State::Draft), "in draft"),
         (status.done, "done"),
-        (status.failed, "failed"),
+        (status.failed, "failed or blocked"),
     ];
     let count = |(n, what): &(usize, &str)| {
         format!("{n}{} {what}", if *n == MOST_COUNTED { "+" } else { "" })

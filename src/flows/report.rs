@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use super::board::{self, Overview};
 use super::{review, stack};
 use crate::domain::config::Config;
+use crate::domain::outcome::Outcome;
 use crate::domain::provider::Usage;
 use crate::domain::task::{State, TaskId};
 use crate::domain::view::TaskView;
@@ -20,6 +21,14 @@ pub fn latest(home: &Home) -> Result<Option<String>> {
         Some(night) => Ok(Some(night)),
         None => Ok(home.nights()?.pop()),
     }
+}
+
+/// The latest night, if it was killed a short while ago: whoever carries on adds to its report.
+pub fn cut_short(home: &Home) -> Result<Option<String>> {
+    let Some(night) = latest(home)? else { return Ok(None) };
+    let record = home.night_journal(&night)?;
+    let is_recent = chrono::Utc::now() - record.latest < chrono::TimeDelta::hours(12);
+    Ok((!record.has_ended && is_recent).then_some(night))
 }
 
 pub fn set_latest(home: &Home, night: &str) -> Result<()> {
@@ -90,6 +99,7 @@ pub fn build(home: &Home, config: &Config, night: &str, overview: &Overview) -> 
             .get(name)
             .map(|account| account.windows.clone())
             .unwrap_or_default();
+        used.windows.retain(|window| window.resets_at > ended);
     }
     let mut earlier = 0;
     for file in home.list(State::Done)?.tasks.iter().filter(|file| !taken.contains(&file.id)) {
@@ -113,8 +123,24 @@ pub fn build(home: &Home, config: &Config, night: &str, overview: &Overview) -> 
         idle: record.idle.clone(),
         providers,
         earlier,
+        unanswered: unanswered(home, &taken)?,
         drafts,
     })
+}
+
+/// Those among the latest in `failed/` that failed or asked a question in another night.
+fn unanswered(home: &Home, tonight: &HashSet<&TaskId>) -> Result<Vec<TaskId>> {
+    const LATEST: usize = 20;
+    let mut ids: Vec<TaskId> =
+        home.list(State::Failed)?.tasks.into_iter().map(|file| file.id).collect();
+    ids.retain(|id| !tonight.contains(id));
+    ids.sort_unstable_by(|a, b| b.cmp(a));
+    let mut unanswered = Vec::new();
+    for id in ids.into_iter().take(LATEST) {
+        let outcome = home.history(&id)?.verdict.map(|verdict| verdict.outcome);
+        unanswered.extend(matches!(outcome, Some(Outcome::Fail | Outcome::Blocked)).then_some(id));
+    }
+    Ok(unanswered)
 }
 
 pub fn write(home: &Home, report: &Report) -> Result<()> {

@@ -338,3 +338,21 @@ fn a_user_who_takes_the_branch_between_rounds_loses_nothing() {
         assert_eq!(world.git(&["diff", "--name-only", "main", "auto/a"]), "a.txt\nmine");
     }
 }
+
+#[test]
+fn a_question_is_not_lost_from_sight_by_a_crash_or_a_later_night() {
+    let world = World::new();
+    ["a", "b"].iter().for_each(|id| world.queue(id, "Task"));
+    world.step("a", "give_up 'which API?'");
+    world.step("b.1", "gate b");
+    let mut night = world.spawn(&["night"]);
+    world.wait_at("b");
+    night.signal(Signal::KILL);
+    night.wait();
+
+    world.cq(&["night"]).exits(0);
+    assert_has(&world.report(), "**Blocked:** `a`: which API?");
+    world.queue("c", "Task");
+    world.cq(&["night"]).exits(0);
+    assert_has(&world.report(), "**Still failed or blocked:** `a`.");
+}

@@ -35,6 +35,8 @@ pub struct Report {
     pub providers: BTreeMap<String, ProviderUse>,
     /// Changes from earlier nights that are still in `done/`.
     pub earlier: usize,
+    /// Tasks from earlier nights that failed or are blocked, latest first.
+    pub unanswered: Vec<TaskId>,
     pub drafts: usize,
 }
 
@@ -175,6 +177,10 @@ impl Report {
                 "**From earlier nights:** {} not yet landed. Run `cq review`.",
                 count(self.earlier, "change")
             ));
+        }
+        if !self.unanswered.is_empty() {
+            let ids = names(&self.unanswered.iter().collect::<Vec<_>>(), 3);
+            lines.push(format!("**Still failed or blocked:** {ids}. Run `cq review`."));
         }
         if self.drafts > 0 {
             lines

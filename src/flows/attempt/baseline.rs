@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use super::{Finish, Run, unless_stopped};
-use crate::domain::checks;
 use crate::domain::event::Step;
 use crate::domain::history::History;
 use crate::domain::outcome::Outcome;
 use crate::domain::schedule::Reason;
 use crate::domain::settings::{Settings, Shell};
 use crate::domain::task::{State, TaskId};
+use crate::domain::{checks, text};
 use crate::error::{Error, Result};
 use crate::flows::projects;
 use crate::flows::site::{Ran, Surroundings};
@@ -51,9 +51,9 @@ impl Run<'_> {
         let name = projects::base_name(repo, settings)?;
         let mut fetched = self.job.ground.fetched.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(Err(error)) = fetched.insert(name.clone()).then(|| repo.fetch(&name)) {
-            self.note(format!(
-                "{name} could not be fetched, so the work is on what was here: {error}"
-            ))?;
+            tracing::warn!("{error}");
+            let cause = text::one_line(&error.message, 110);
+            self.note(format!("{name} could not be fetched, so it may be stale ({cause})"))?;
         }
         // More work on an open pull request must not bring unpushed commits in either.
         let pr = settings.pr || self.journal.pull_request.is_some();

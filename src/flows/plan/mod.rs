@@ -86,6 +86,17 @@ pub fn plan(
         explore::ask(home, config, &planner, &question, &mut |line| show(Progress::Line(line)))?;
     let files = draft_all(home, config, &outline.parts, &keys, &draft.task.keys.after)?;
     home.record(&files[0].id, Event::Spent(spend))?;
+    // On each draft, so that they are there when it is approved.
+    for (file, concern) in
+        files.iter().flat_map(|file| outline.concerns.iter().map(move |it| (file, it)))
+    {
+        home.record(
+            &file.id,
+            crate::domain::event::Event::Noted {
+                text: format!("the planner says: {}", concern.message),
+            },
+        )?;
+    }
     Ok(Drafted { files, concerns: outline.concerns })
 }
 

@@ -23,7 +23,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::flows::attempt::Ground;
 use crate::flows::board::Board;
 use crate::flows::control::{self, Request};
-use crate::flows::recurring;
+use crate::flows::{recurring, report};
 use crate::system::host;
 use crate::system::store::Home;
 use crate::system::store::files::{self, Stamp};
@@ -66,10 +66,11 @@ impl<'a> Batch<'a> {
         observe: &'a mut dyn FnMut(Progress<'_>),
     ) -> Result<Self> {
         let home = &engine.home;
+        let joins = if plan.joins.is_some() { plan.joins } else { report::cut_short(home)? };
         let mut batch = Self {
             engine,
             home,
-            record: Record::new(home, &plan.config, plan.joins, observe),
+            record: Record::new(home, &plan.config, joins, observe),
             config: plan.config,
             config_stamp: files::stamp(&home.config_file()),
             admission: plan.admission,
@@ -389,7 +390,7 @@ impl<'a> Batch<'a> {
         let has_waits = decision.waits.iter().any(|(id, _)| is_ours(id));
         self.keep_reasons(&left, now)?;
 
-        let is_first = self.admission.all && crate::flows::report::latest(self.home)?.is_none();
+        let is_first = self.admission.all && report::latest(self.home)?.is_none();
         if is_asked && (is_first || is_short || has_waits) {
             self.record.begin()?;
         }

@@ -81,6 +81,26 @@ pub fn preview(home: &Home, kind: Option<ServiceKind>) -> Result<(PathBuf, Strin
     Ok((service.file(kind), service.definition(kind)?))
 }
 
+/// Variables of this shell that logins and downloads depend on, and that the config does not set.
+/// A service gets none of them, since its definition is no place for a secret.
+pub fn variables_left_behind(config: &crate::domain::config::Config) -> Vec<String> {
+    const ENDINGS: [&str; 8] = [
+        "_OAUTH_TOKEN",
+        "_BASE_URL",
+        "CONFIG_DIR",
+        "CODEX_HOME",
+        "_PROXY",
+        "SSL_CERT_FILE",
+        "_CA_CERTS",
+        "_CA_BUNDLE",
+    ];
+    let configured: Vec<&str> = config.secret_sources().0.map(|(name, _)| name).collect();
+    let matters =
+        |name: &String| ENDINGS.iter().any(|ending| name.to_uppercase().ends_with(ending));
+    let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+    names.filter(matters).filter(|name| !configured.contains(&name.as_str())).collect()
+}
+
 /// Installs the service, in place of any earlier one and of any daemon that runs now.
 pub fn install(home: &Home, kind: Option<ServiceKind>) -> Result<Installed> {
     let (host, service) = (Host::current(), Service::current(home.root())?);
