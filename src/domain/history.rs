@@ -103,6 +103,8 @@ pub struct Attempt {
     pub commits: Vec<String>,
     pub is_incomplete: bool,
     pub red_trees: Vec<String>,
+    /// How many of those the agent has been asked to fix; a run can stop before it asks.
+    pub red_trees_told: usize,
     pub stalls: usize,
     pub sessions_lost: usize,
     pub usage: Usage,
@@ -244,6 +246,7 @@ impl Fold for History {
                 attempt.asked.push(round.purpose);
                 if round.purpose == Purpose::Fix {
                     attempt.failures.push(round.request.clone());
+                    attempt.red_trees_told = attempt.red_trees.len();
                 }
                 (attempt.open, attempt.is_sent) = (Some(round), false);
             }

@@ -61,12 +61,16 @@ fn check_soaked(world: &World, ids: &[String]) {
 fn killed_at_random_moments_it_loses_nothing() {
     let kills: usize = std::env::var("CQ_SOAK_KILLS").map_or(20, |kills| kills.parse().unwrap());
     let mut random = TestRng::from_seed(RngAlgorithm::ChaCha, &[7; 32]);
+    // Kills must reach every step, however slow the machine is.
+    let (undisturbed, started) = (soak_world().0, std::time::Instant::now());
+    undisturbed.cq(&["night"]).exits(0);
+    let longest = started.elapsed() / 2;
     let (mut killed, mut queues) = (0, 0);
     while killed < kills {
         let (world, ids) = soak_world();
         while killed < kills {
             let mut night = world.spawn(&["night"]);
-            std::thread::sleep(Duration::from_micros(random.random_range(0..400_000)));
+            std::thread::sleep(longest.mul_f64(random.random_range(0.0..1.0)));
             night.0.kill().unwrap();
             match night.wait() {
                 None => killed += 1,
@@ -355,4 +359,19 @@ fn a_question_is_not_lost_from_sight_by_a_crash_or_a_later_night() {
     world.queue("c", "Task");
     world.cq(&["night"]).exits(0);
     assert_has(&world.report(), "**Still failed or blocked:** `a`.");
+}
+
+#[test]
+fn a_stop_between_a_red_verify_and_its_fix_round_costs_no_round() {
+    let world = World::new();
+    world.queue("a", "Task");
+    world.step("a", "echo $n >broken");
+    world.step("a.3", "rm broken; touch a.txt");
+    world.step("a.ask.1", "gate strategist");
+    let mut night = world.spawn(&["night"]);
+    world.wait_at("strategist");
+    night.signal(Signal::KILL);
+    night.wait();
+    world.cq(&["night"]).exits(0);
+    assert_matches(&world.task("a"), json!({"outcome": "pass", "fix_rounds": 2}));
 }

@@ -46,10 +46,12 @@ pub fn assess(run: &mut Run<'_>, bench: &mut Bench, change: &Change) -> Result<A
         Baseline::Red(_) => "base red".into(),
     }));
 
-    let was_red = run.journal.attempt.red_trees.contains(&tree);
+    let attempt = &run.journal.attempt;
+    let was_red = attempt.red_trees.contains(&tree);
+    let is_stuck = attempt.red_trees[..attempt.red_trees_told].contains(&tree);
     if let Some(failure) = verify(run, bench, change, &tip, &tree)? {
         verdict.evidence.push("verify red".into());
-        return fix_or_fail(run, bench, (change, &tip), failure, verdict, was_red);
+        return fix_or_fail(run, bench, (change, &tip), failure, verdict, is_stuck);
     }
     match &bench.check {
         Some(_) => verdict.evidence.push("verify green".into()),
