@@ -1,7 +1,6 @@
 //! cq is killed, interrupted and meddled with, and loses nothing.
 
 use std::fs;
-use std::time::Duration;
 
 use cq::domain::history::{Fold, History};
 use proptest::prelude::RngExt;
