@@ -1,5 +1,5 @@
 //! cq starts afresh for every command and every supervised process. Linked at a fixed address, it
-//! need not relocate its time zone and Unicode tables each time, which is half of its start-up.
+//! need not relocate its time zone and Unicode tables each time.
 
 fn main() {
     let target = std::env::var("TARGET").unwrap_or_default();
