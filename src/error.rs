@@ -17,9 +17,20 @@ pub struct Error {
 pub enum ErrorKind {
     /// The user's arguments, task or config cannot be used.
     Usage,
+    /// The task, night or other thing that the user named does not exist.
     NotFound,
+    /// A program that cq needs is not on this machine.
+    NotInstalled,
+    /// A project's `path` leads to no repository.
+    NoRepository,
     /// Another engine holds the home.
     Busy,
+    /// Another command changed the task first.
+    Outdated,
+    /// The user, or the end of the night, stopped it.
+    Interrupted,
+    /// One of cq's own files cannot be understood.
+    Damaged,
     DiskFull,
     Failed,
 }
@@ -35,6 +46,10 @@ impl Error {
 
     pub fn failed(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Failed, message)
+    }
+
+    pub fn interrupted() -> Self {
+        Self::new(ErrorKind::Interrupted, "it was interrupted")
     }
 
     pub fn hint(mut self, hint: impl Into<String>) -> Self {

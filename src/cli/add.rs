@@ -9,21 +9,22 @@ use clap::Args;
 use serde::Serialize;
 
 use super::{Context, editor, init, output};
+use crate::commands::plan::join::{self, Panel};
+use crate::commands::plan::{self, Template};
 use crate::domain::config::Config;
-use crate::domain::doubts::DoubtKind;
+use crate::domain::lint::DoubtKind;
 use crate::domain::schedule::Reason;
 use crate::domain::settings::{Entry, Setting, Value};
 use crate::domain::task::{self, State, TaskId, TaskKind};
 use crate::domain::view::{Item, TaskView};
 use crate::domain::{text, when};
 use crate::error::{Context as _, Error, Result};
-use crate::flows::board;
-use crate::flows::outbox::{Outbox, Proposed};
-use crate::flows::plan::join::{self, Panel};
-use crate::flows::plan::{self, Template};
-use crate::flows::tasks::{self, Added, NewTask};
+use crate::queue::board;
+use crate::queue::outbox::{Outbox, Proposed};
+use crate::queue::tasks::{self, Added, NewTask};
 use crate::system::host;
 use crate::system::store::{Home, files};
+use crate::views;
 
 /// Queue a task
 ///
@@ -216,7 +217,7 @@ fn announce(
     if let Some(registered) = registered {
         output::progress(&init::describe(registered));
     }
-    let tasks = added.iter().map(|added| board::task(home, config, &added.file));
+    let tasks = added.iter().map(|added| views::tasks::one(home, config, &added.file));
     let tasks = tasks.collect::<Result<Vec<_>>>()?;
     print_all(cx, &tasks, panel, queued_line)?;
     for task in &tasks {
@@ -232,7 +233,7 @@ fn announce(
     }
     warn_of_doubts(&board::load(home, config, file)?, "");
     if let Some(registered) = registered.as_ref().filter(|_| !cx.json) {
-        init::offer_trial(home, config, registered)?;
+        init::offer_to_try(home, config, registered)?;
     }
     Ok(ExitCode::SUCCESS)
 }

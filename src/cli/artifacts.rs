@@ -8,8 +8,8 @@ use clap::{Args, Subcommand};
 use super::{Context, output};
 use crate::domain::text;
 use crate::error::Result;
-use crate::flows::artifacts::{self, Artifact, Label};
-use crate::flows::outbox::Outbox;
+use crate::queue::artifacts::{self, Artifact, Label};
+use crate::queue::outbox::Outbox;
 use crate::system::process;
 
 /// Keep a copy of a file, such as a report or a chart, among the artifacts

@@ -6,10 +6,10 @@ use clap::{Args, Subcommand};
 use serde_json::Value as Json;
 
 use super::{Context, editor};
+use crate::commands::config;
 use crate::domain::settings::{Settings, Table};
 use crate::domain::task;
 use crate::error::{Error, Result};
-use crate::flows::config;
 
 /// Show or change settings
 #[derive(Args)]

@@ -7,9 +7,10 @@ use clap::Args;
 
 use super::Context;
 use super::live::Display;
+use crate::commands::night;
 use crate::error::{Error, ErrorKind, Result};
-use crate::flows::daemon::{self, Presence};
 use crate::system::process;
+use crate::system::store::{DaemonCard, Presence};
 
 /// Stay running, and start each night and each timed or recurring task on time
 ///
@@ -21,7 +22,9 @@ pub struct Daemon;
 impl Daemon {
     pub fn run(self, cx: &Context) -> Result<ExitCode> {
         let home = cx.home()?;
-        let Some(presence) = Presence::claim(&home)? else {
+        let (pid, version) = (std::process::id(), env!("CARGO_PKG_VERSION").into());
+        let card = DaemonCard { pid, version, since: chrono::Utc::now() };
+        let Some(presence) = Presence::claim(&home, &card)? else {
             // cron starts one every minute, and keeps whatever it prints.
             if !std::io::stderr().is_terminal() {
                 return Ok(ExitCode::from(4));
@@ -33,7 +36,7 @@ impl Daemon {
         process::adopt_search_path(&home.search_path(None)?);
         super::ui::serve_beside_daemon(&home)?;
         let display = Display::new();
-        daemon::run(&home, &presence, &mut |progress| display.show(progress))?;
+        night::run_daemon(&home, &presence, &mut |progress| display.show(progress))?;
         Ok(ExitCode::SUCCESS)
     }
 }

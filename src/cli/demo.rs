@@ -7,8 +7,9 @@ use clap::Args;
 use super::{Context, night, output};
 use crate::domain::text;
 use crate::error::{Error, Result};
-use crate::flows::control::Request;
-use crate::flows::demo;
+use crate::queue::client::Request;
+
+use crate::commands::demo;
 use crate::system::host;
 
 /// Watch a night on a sample repository, in a temporary home
@@ -44,6 +45,6 @@ impl Demo {
         output::progress(&format!(
             "\nTo try the morning: cq --home {root} review\nThen, in a repository of your own: cq add \"what is to be done\""
         ));
-        Ok(ExitCode::from(if summary.is_short { 3 } else { 0 }))
+        Ok(ExitCode::from(if summary.result.is_short { 3 } else { 0 }))
     }
 }

@@ -7,8 +7,9 @@ use console::Style;
 
 use super::{Context, output};
 use crate::domain::text;
+use crate::domain::view;
 use crate::error::Result;
-use crate::flows::review;
+use crate::views::review;
 
 /// Show a task's own change, with flagged hunks first
 #[derive(Args)]
@@ -35,7 +36,7 @@ impl Diff {
 /// Plain text, and the style of all of it.
 pub type Line = (Style, String);
 
-pub fn stat(diff: &review::Diff) -> Vec<Line> {
+pub fn stat(diff: &view::diff::Diff) -> Vec<Line> {
     let counts = diff.files.iter().map(|it| format!("+{} -{}", it.insertions, it.deletions));
     let width = counts.clone().map(|count| count.len()).max().unwrap_or(0);
     let lines = diff.files.iter().zip(counts).map(|(file, count)| match file.findings.first() {
@@ -47,7 +48,7 @@ pub fn stat(diff: &review::Diff) -> Vec<Line> {
     lines.collect()
 }
 
-pub fn lines(diff: &review::Diff) -> Vec<Line> {
+pub fn lines(diff: &view::diff::Diff) -> Vec<Line> {
     let (mut lines, alert) = (Vec::new(), Style::new().yellow().bold());
     for file in &diff.files {
         lines.extend(file.findings.iter().map(|found| {

@@ -5,9 +5,9 @@ use std::process::ExitCode;
 use clap::Args;
 
 use super::{Context, output};
+use crate::commands::doctor::{self, BugReport, Depth, Finding, Level};
 use crate::domain::text;
 use crate::error::Result;
-use crate::flows::doctor::{self, BugReport, Depth, Finding, Level};
 use crate::system::process;
 
 /// Try all that a night depends on, and name the remedy for each problem

@@ -9,9 +9,10 @@ use super::{Context, editor, output};
 use crate::domain::task::State;
 use crate::domain::text;
 use crate::error::{Error, Result};
-use crate::flows::board::{self, Overview};
-use crate::flows::tasks::{self, Position};
+
+use crate::queue::tasks::{self, Position};
 use crate::system::store::{Home, QueueFile};
+use crate::views;
 
 /// Change a task, by flags or in your editor
 #[derive(Args)]
@@ -36,7 +37,7 @@ impl Edit {
             }
             keys => tasks::set_keys(&home, &config, &file, keys)?,
         };
-        cx.print(&board::task(&home, &config, &file)?, |task| format!("Saved {}", task.id))
+        cx.print(&views::tasks::one(&home, &config, &file)?, |task| format!("Saved {}", task.id))
     }
 }
 
@@ -74,7 +75,7 @@ impl Move {
             None => Position::First,
         };
         tasks::reorder(&home, &config, &id, &position)?;
-        cx.print(&Overview::read(&home, &config)?.tasks(), |tasks| {
+        cx.print(&views::tasks::overview(&home, &config)?.tasks(), |tasks| {
             let place = tasks
                 .iter()
                 .filter(|task| task.state == State::Todo)
@@ -101,7 +102,7 @@ impl Rm {
         files.iter().try_for_each(|file| tasks::refuse_running(file, "it cannot be removed"))?;
         let (mut removed, mut lines) = (Vec::new(), Vec::new());
         for file in &files {
-            let task = board::task(&home, &config, file)?;
+            let task = views::tasks::one(&home, &config, file)?;
             let kept = tasks::remove(&home, file)?;
             let branch = task
                 .branch
@@ -115,7 +116,7 @@ impl Rm {
             )));
             removed.push(task);
         }
-        for task in Overview::read(&home, &config)?.tasks() {
+        for task in views::tasks::overview(&home, &config)?.tasks() {
             if let Some(parent) =
                 files.iter().find(|file| task.after.iter().any(|name| name == file.id.as_str()))
             {
@@ -153,7 +154,7 @@ impl Approve {
         }
         files.sort_by(|a, b| a.id.cmp(&b.id));
         files.iter().try_for_each(|file| tasks::approve(&home, &config, file).map(drop))?;
-        let mut approved = Overview::read(&home, &config)?.tasks();
+        let mut approved = views::tasks::overview(&home, &config)?.tasks();
         approved.retain(|task| files.binary_search_by(|file| file.id.cmp(&task.id)).is_ok());
         cx.print(&approved, |tasks| {
             tasks.iter().map(add::queued_line).collect::<Vec<_>>().join("\n")

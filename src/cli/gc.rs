@@ -5,9 +5,9 @@ use std::process::ExitCode;
 use clap::Args;
 
 use super::{Context, output};
+use crate::commands::gc::{self, Mode};
 use crate::domain::text;
 use crate::error::Result;
-use crate::flows::gc::{self, Mode};
 
 /// Remove old history, spent branches and idle slots; never unlanded work or artifacts
 ///

@@ -6,9 +6,9 @@ use std::process::ExitCode;
 use clap::{ArgGroup, Args};
 
 use super::{Context, output};
+use crate::commands::import::{self, Imported, Target};
 use crate::domain::text;
 use crate::error::Result;
-use crate::flows::import::{self, Imported, Target};
 
 /// Make drafts of a checklist, GitHub issues, a .claudeq bundle or another tool's folder
 #[derive(Args)]

@@ -6,14 +6,14 @@ use std::process::ExitCode;
 use clap::Args;
 
 use super::{Context, output};
+use crate::commands::baseline;
 use crate::domain::config::Config;
-use crate::domain::event::Step;
 use crate::domain::settings::Entry;
-use crate::domain::{checks, task, text};
+use crate::domain::{task, text};
 use crate::error::{Error, Result};
-use crate::flows::projects::{self, Registered};
+use crate::queue::projects::{self, Registered};
 use crate::system::git::Repo;
-use crate::system::process::Stop;
+
 use crate::system::store::Home;
 
 /// Register a repository, and detect its base, setup and test command
@@ -57,7 +57,7 @@ impl Init {
         let (config, registered) = projects::register(&home, &repo, self.name.as_deref(), &chosen)?;
         cx.print(&registered, describe)?;
         if !cx.json {
-            offer_trial(&home, &config, &registered)?;
+            offer_to_try(&home, &config, &registered)?;
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -86,7 +86,7 @@ pub fn describe(registered: &Registered) -> String {
 }
 
 /// Finding out now that the commands do not work saves a night.
-pub fn offer_trial(home: &Home, config: &Config, registered: &Registered) -> Result<()> {
+pub fn offer_to_try(home: &Home, config: &Config, registered: &Registered) -> Result<()> {
     let can_try =
         registered.verify.is_some() && registered.problem.is_none() && output::is_interactive();
     if !can_try || !output::confirm("Try them now, in a worktree of their own?")? {
@@ -94,18 +94,14 @@ pub fn offer_trial(home: &Home, config: &Config, registered: &Registered) -> Res
     }
     let log = home.logs().join(format!("baseline-{}.log", registered.name));
     output::progress(&format!("Running them; their output goes to {}", log.display()));
-    match projects::try_baseline(
-        home,
-        config,
-        &config.projects[&registered.name],
-        &log,
-        &Stop::default(),
-    ) {
+    match baseline::run(home, config, &config.projects[&registered.name], &log) {
         Ok(Some(ran)) if !ran.passed() => {
-            output::progress(&checks::excerpt(&ran.output, 1500));
-            let holds = ran.step == Step::Setup || ran.could_not_start() || ran.refused.is_some();
-            let effect =
-                if holds { "tasks will wait" } else { "only one task a night will try on it" };
+            output::progress(&ran.excerpt(1500).unwrap_or_default());
+            let effect = if ran.could_not_run() {
+                "tasks will wait"
+            } else {
+                "only one task a night will try on it"
+            };
             output::warn(&format!(
                 "on the base, {}; until that is mended, {effect}",
                 ran.describe()

@@ -6,11 +6,13 @@ use std::process::ExitCode;
 use clap::Args;
 
 use super::{Context, output};
+use crate::changes::standing::Standings;
 use crate::domain::task::State;
 use crate::domain::text;
 use crate::domain::view::{TaskView, report};
 use crate::error::Result;
-use crate::flows::board::{self, Overview};
+use crate::queue::overview::Overview;
+use crate::views;
 
 /// List the unfinished tasks in the order that they will run
 #[derive(Args)]
@@ -30,10 +32,13 @@ pub struct List {
 impl List {
     pub fn run(self, cx: &Context) -> Result<ExitCode> {
         let (home, config) = cx.open()?;
-        let overview = Overview::read(&home, &config)?;
+        let overview = views::tasks::overview(&home, &config)?;
         let mut tasks = overview.tasks();
         if self.all {
-            tasks.extend(board::finished(&home, &config, &State::FINISHED)?);
+            tasks.extend(views::tasks::finished(
+                &mut Standings::new(&home, &config),
+                &State::FINISHED,
+            )?);
         }
         if let Some(name) = &self.project {
             let project = config.project(name).map_err(crate::error::Error::usage)?;
@@ -64,7 +69,7 @@ pub fn listing(rows: Vec<(String, &TaskView)>) -> String {
     let cells = |(lead, task): &(String, &TaskView)| {
         [
             format!("{lead}{}", task.id),
-            task.standing().into(),
+            task.label().into(),
             task.waiting.as_ref().map(|waiting| waiting.reason.to_string()).unwrap_or_default(),
             task.project.clone().filter(|_| has_projects).unwrap_or_default(),
             task.group.clone().unwrap_or_default(),
@@ -162,7 +167,7 @@ impl Show {
     pub fn run(self, cx: &Context) -> Result<ExitCode> {
         let (home, config) = cx.open()?;
         let file = home.find(&self.id)?;
-        cx.print(&board::task(&home, &config, &file)?, |task| {
+        cx.print(&views::tasks::one(&home, &config, &file)?, |task| {
             let mut blocks = vec![output::markdown(&report::task_section(task))];
             blocks.extend(
                 task.waiting

@@ -9,7 +9,7 @@ use chrono::Utc;
 use super::output;
 use crate::domain::view::status::Live;
 use crate::domain::{Time, text};
-use crate::flows::runner::Progress;
+use crate::queue::client::Progress;
 use crate::system::host;
 
 pub struct Display {

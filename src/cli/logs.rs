@@ -9,7 +9,7 @@ use clap::Args;
 use super::{Context, output};
 use crate::domain::task::State;
 use crate::error::Result;
-use crate::flows::logs::{self, Form};
+use crate::views::logs::{self, Form};
 
 /// Show what a task's agent and commands printed
 #[derive(Args)]

@@ -2,6 +2,8 @@
 
 mod add;
 mod artifacts;
+mod chat;
+mod check;
 mod completions;
 mod config;
 mod daemon;
@@ -26,6 +28,7 @@ mod provider;
 mod report;
 mod review;
 mod schedule;
+mod send_back;
 mod status;
 mod ui;
 mod usage;
@@ -36,6 +39,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::domain::config::Config;
+use crate::domain::view::TaskView;
 use crate::error::{ErrorKind, Result};
 use crate::system::store::Home;
 
@@ -86,11 +90,13 @@ enum Command {
     Report(report::Report),
     Review(review::Review),
     Diff(diff::Diff),
+    Check(check::Check),
     Land(land::Land),
-    Discard(land::Discard),
-    Retry(land::Retry),
+    Undo(land::Undo),
+    Discard(send_back::Discard),
+    Retry(send_back::Retry),
     Open(report::Open),
-    Chat(land::Chat),
+    Chat(chat::Chat),
     Ui(ui::Ui),
     Pr(pr::Pr),
     Usage(usage::Usage),
@@ -147,6 +153,14 @@ impl Context {
         output::result(&if self.json { serde_json::to_string_pretty(value)? } else { text(value) });
         Ok(ExitCode::SUCCESS)
     }
+
+    /// Prints nothing without `--json`. One name gives a task, and several an array.
+    fn print_tasks_as_json(&self, tasks: &[TaskView], names: usize) -> Result<ExitCode> {
+        match (tasks, names) {
+            ([task], 1) => self.print(task, |_| String::new()),
+            _ => self.print(&tasks, |_| String::new()),
+        }
+    }
 }
 
 pub fn main() -> ExitCode {
@@ -155,10 +169,16 @@ pub fn main() -> ExitCode {
     run(command, &Context::new(home, json)).unwrap_or_else(|error| {
         output::error(&error);
         ExitCode::from(match error.kind {
-            ErrorKind::Usage | ErrorKind::NotFound => 2,
+            ErrorKind::Usage
+            | ErrorKind::NotFound
+            | ErrorKind::NotInstalled
+            | ErrorKind::NoRepository => 2,
             ErrorKind::DiskFull => 3,
             ErrorKind::Busy => 4,
-            ErrorKind::Failed => 1,
+            ErrorKind::Outdated
+            | ErrorKind::Interrupted
+            | ErrorKind::Damaged
+            | ErrorKind::Failed => 1,
         })
     })
 }
@@ -183,7 +203,9 @@ fn run(command: Command, cx: &Context) -> Result<ExitCode> {
         Command::Report(command) => command.run(cx),
         Command::Review(command) => command.run(cx),
         Command::Diff(command) => command.run(cx),
+        Command::Check(command) => command.run(cx),
         Command::Land(command) => command.run(cx),
+        Command::Undo(command) => command.run(cx),
         Command::Discard(command) => command.run(cx),
         Command::Retry(command) => command.run(cx),
         Command::Open(command) => command.run(cx),

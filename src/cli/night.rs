@@ -7,19 +7,21 @@ use clap::Args;
 
 use super::live::Display;
 use super::{Context, list, output};
+use crate::commands::{cancel, night};
 use crate::domain::config::Config;
 use crate::domain::schedule::Admission;
 use crate::domain::task::State;
 use crate::domain::text;
 use crate::domain::view::status::Live;
+use crate::engine::Summary;
 use crate::error::{Error, Result};
-use crate::flows::board::{self, Overview};
-use crate::flows::control::{self, Request};
-use crate::flows::runner::{Engine, Plan, Summary};
-use crate::flows::schedule::{self, Trouble};
-use crate::flows::{daemon, recurring};
-use crate::system::process;
+use crate::queue::client::Request;
+use crate::queue::engine_state;
+use crate::queue::overview::Overview;
+use crate::queue::recurring;
+use crate::queue::trouble::{self, Trouble};
 use crate::system::store::Home;
+use crate::views;
 
 /// Work through the queue, then write the report
 ///
@@ -45,7 +47,7 @@ impl Night {
 }
 
 fn dry_run(cx: &Context, home: &Home, config: &Config) -> Result<ExitCode> {
-    let mut overview = Overview::read(home, config)?;
+    let mut overview = views::tasks::overview(home, config)?;
     if overview.live.admission.timed {
         // The daemon shows what waits for the night, and this shows the night.
         let live = Live { admission: Admission::unbounded(), ..overview.live };
@@ -96,12 +98,13 @@ pub struct Run {
 impl Run {
     pub fn run(self, cx: &Context) -> Result<ExitCode> {
         let (home, config) = cx.open()?;
-        let summary = work(
-            &home,
-            config,
-            Request::Run { id: control::runnable(&home, &home.find(&self.id)?)? },
-        )?;
-        if summary.report.is_none() && !summary.is_short && !summary.has_failures && !cx.json {
+        let (request, _) = Request::run(&home, &home.find(&self.id)?)?;
+        let summary = work(&home, config, request)?;
+        if summary.report.is_none()
+            && !summary.result.is_short
+            && !summary.result.has_failures
+            && !cx.json
+        {
             output::result("It passed and, being quiet, left no report.");
             return Ok(ExitCode::SUCCESS);
         }
@@ -109,25 +112,18 @@ impl Run {
     }
 }
 
-/// Becomes the engine, before any thread is started.
-fn start_engine(home: &Home) -> Result<Engine> {
-    process::adopt_search_path(&home.search_path(None)?);
-    let engine = Engine::start(home, false)?;
-    engine.catch_signals()?;
-    Ok(engine)
-}
-
 pub fn work(home: &Home, config: Config, request: Request) -> Result<Summary> {
     if home.engine()?.is_some_and(|engine| engine.is_daemon) {
         output::progress("Handed to the daemon, which carries on if you press Ctrl-C.");
         let display = Display::new();
-        return daemon::hand_over(home, &config, request, &mut |progress| display.show(progress));
+        return night::hand_to_daemon(home, &config, &request, &mut |progress| {
+            display.show(progress)
+        });
     }
-    let (started, engine, display) = (Utc::now(), start_engine(home)?, Display::new());
-    let summary = engine.run(Plan::new(config, request), &mut |progress| display.show(progress));
-    // The engine's last act is to deliver its notifications.
-    drop((display, engine));
-    if let Some(trouble) = schedule::trouble(home, Trouble::Notification, started)? {
+    let (started, display) = (Utc::now(), Display::new());
+    let summary = night::run(home, config, request, &mut |progress| display.show(progress));
+    drop(display);
+    if let Some(trouble) = trouble::since(home, Trouble::Notification, started)? {
         output::warn(&trouble.message);
     }
     summary
@@ -136,7 +132,7 @@ pub fn work(home: &Home, config: Config, request: Request) -> Result<Summary> {
 fn conclude(cx: &Context, home: &Home, summary: &Summary) -> Result<ExitCode> {
     let nothing = serde_json::json!({"tasks": [], "cost_usd": null, "integration": []});
     match &summary.report {
-        None if summary.is_short => cx.print(&nothing, |_| String::new())?,
+        None if summary.result.is_short => cx.print(&nothing, |_| String::new())?,
         None => {
             cx.print(&nothing, |_| "Nothing to do. Queue a task with `cq add \"…\"`.".into())?
         }
@@ -151,9 +147,9 @@ fn conclude(cx: &Context, home: &Home, summary: &Summary) -> Result<ExitCode> {
             lines.join("\n")
         })?,
     };
-    Ok(ExitCode::from(if summary.has_failures {
+    Ok(ExitCode::from(if summary.result.has_failures {
         1
-    } else if summary.is_short {
+    } else if summary.result.is_short {
         3
     } else {
         0
@@ -182,16 +178,19 @@ impl Cancel {
                 .hint("cq status"));
             }
         };
-        cx.print(&board::task(&home, &config, &control::cancel(&home, &file)?)?, |task| {
-            format!(
-                "Canceled {}{}",
-                task.id,
-                task.branch
-                    .as_ref()
-                    .map(|branch| format!("; its work is on {branch}"))
-                    .unwrap_or_default()
-            )
-        })
+        cx.print(
+            &views::tasks::one(&home, &config, &cancel::cancel(&home, &config, &file)?)?,
+            |task| {
+                format!(
+                    "Canceled {}{}",
+                    task.id,
+                    task.branch
+                        .as_ref()
+                        .map(|branch| format!("; its work is on {branch}"))
+                        .unwrap_or_default()
+                )
+            },
+        )
     }
 }
 
@@ -202,7 +201,7 @@ pub struct Pause;
 
 impl Pause {
     pub fn run(self, cx: &Context) -> Result<ExitCode> {
-        control::pause(&cx.home()?)?;
+        engine_state::pause(&cx.home()?)?;
         cx.print(&serde_json::json!({"paused": true}), |_| {
             "Paused. Running tasks finish; `cq resume` lets others start.".into()
         })
@@ -217,7 +216,7 @@ pub struct Resume;
 impl Resume {
     pub fn run(self, cx: &Context) -> Result<ExitCode> {
         let home = cx.home()?;
-        control::resume(&home)?;
+        engine_state::resume(&home)?;
         if home.engine()?.is_none() {
             output::progress("No night is running; `cq night` starts one.");
         }

@@ -7,8 +7,8 @@ use clap::Args;
 use super::{Context, output};
 use crate::domain::channel::Message;
 use crate::error::{Error, Result};
-use crate::flows::notify::{self, Delivery};
-use crate::flows::outbox::Outbox;
+use crate::queue::notify::{self, Delivery};
+use crate::queue::outbox::Outbox;
 
 /// Send a message to every notification channel
 ///

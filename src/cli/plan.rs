@@ -6,15 +6,15 @@ use std::process::ExitCode;
 use clap::Args;
 
 use super::{Context, add, editor, init, list, output};
+use crate::commands::plan::prep::{self, Rewrite};
+use crate::commands::plan::{self, Brief, Digest, Progress};
 use crate::domain::config::Config;
 use crate::domain::settings::Entry;
 use crate::domain::task::{self, TaskId};
 use crate::domain::text;
 use crate::error::{Error, Result};
-use crate::flows::board;
-use crate::flows::plan::prep::{self, Rewrite};
-use crate::flows::plan::{self, Brief, Digest, Progress};
 use crate::system::store::QueueFile;
+use crate::views;
 
 /// Turn a brief into draft tasks, with files, acceptance criteria and an order
 ///
@@ -95,7 +95,7 @@ impl Plan {
                 output::warn(&format!("{}: {}", file.id, doubt.message));
             }
         }
-        let tasks = drafted.files.iter().map(|file| board::task(&home, &config, file));
+        let tasks = drafted.files.iter().map(|file| views::tasks::one(&home, &config, file));
         cx.print(&tasks.collect::<Result<Vec<_>>>()?, |tasks| {
             format!(
                 "{}\n\nDrafted {}. `cq review` goes through them, and `cq approve ID` queues one.",

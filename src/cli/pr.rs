@@ -5,9 +5,9 @@ use std::process::ExitCode;
 use clap::Args;
 
 use super::Context;
+use crate::commands::pull_requests;
 use crate::domain::text;
 use crate::error::Result;
-use crate::flows::pull_requests;
 
 /// Push a finished task's branch, and open or update its pull request
 #[derive(Args)]
@@ -21,7 +21,10 @@ pub struct Pr {
 impl Pr {
     pub fn run(self, cx: &Context) -> Result<ExitCode> {
         let (home, config) = cx.open()?;
-        let pull = pull_requests::open(&home, &config, &home.find(&self.id)?)?;
+        let file = home.find(&self.id)?;
+        let pull = super::check::interruptible(&home, |context| {
+            pull_requests::open(context, &config, &file)
+        })?;
         cx.print(&pull, |pull| text::plain(&pull.url))
     }
 }

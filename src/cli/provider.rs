@@ -5,13 +5,14 @@ use std::process::ExitCode;
 use clap::{Args, Subcommand};
 
 use super::{Context, output};
+use crate::commands::providers::{self, ProviderView};
 use crate::domain::config::Config;
 use crate::domain::provider::Readiness;
 use crate::domain::settings::Entry;
 use crate::domain::view::report;
 use crate::domain::{task, text};
 use crate::error::{Error, Result};
-use crate::flows::providers::{self, ProviderView};
+use crate::queue::gates;
 use crate::system::host;
 use crate::system::store::Home;
 
@@ -173,7 +174,7 @@ fn is_fine(view: &ProviderView) -> bool {
 fn check(cx: &Context, home: &Home, config: &Config, names: &[String]) -> Result<ExitCode> {
     let views = providers::views(home, config, names)?;
     for view in views.iter().filter(|view| is_fine(view)) {
-        providers::unblock(home, &view.checked.name)?;
+        gates::unblock(home, &view.checked.name)?;
     }
     cx.print(&views, |views| views.iter().flat_map(state).collect::<Vec<_>>().join("\n"))?;
     let has_failed =

@@ -6,8 +6,8 @@ use clap::Args;
 
 use super::{Context, output};
 use crate::error::Result;
-use crate::flows::{checkout, report};
 use crate::system::host;
+use crate::views::report;
 
 /// Show the last night's report
 #[derive(Args)]
@@ -38,7 +38,8 @@ impl Open {
     pub fn run(self, cx: &Context) -> Result<ExitCode> {
         let (home, config) = cx.open()?;
         let file = home.find(&self.id)?;
-        let path = checkout::open(&home, &config, &file)?.to_string_lossy().into_owned();
+        let path =
+            crate::commands::open::open(&home, &config, &file)?.to_string_lossy().into_owned();
         cx.print(&serde_json::json!({"id": file.id, "path": path}), |_| path.clone())
     }
 }

@@ -7,10 +7,10 @@ use clap::{Args, Subcommand};
 use serde_json::json;
 
 use super::{Context, output};
+use crate::commands::service::{self, ScheduleView};
 use crate::domain::power::Wake;
 use crate::error::Result;
-use crate::flows::config;
-use crate::flows::schedule::{self, Standing};
+use crate::queue::config;
 use crate::system::host::ServiceKind;
 use crate::system::store::Home;
 
@@ -61,7 +61,7 @@ impl Schedule {
         match self.action.unwrap_or(Action::Show) {
             Action::Install(install) => install.run(cx, &home),
             Action::Uninstall => {
-                let kinds = schedule::uninstall(&home)?;
+                let kinds = service::uninstall(&home)?;
                 cx.print(&json!({"removed": kinds}), |_| match kinds.first() {
                     Some(kind) => format!("Removed the {kind} service. Your queue is as it was."),
                     None => "No service was installed.".into(),
@@ -69,9 +69,9 @@ impl Schedule {
             }
             Action::Show => {
                 let (config, broken) = config::in_force(&home)?;
-                let mut standing = schedule::show(&home, &config)?;
-                standing.problems.extend(broken.map(|error| error.with_remedy()));
-                cx.print(&standing, describe)
+                let mut view = service::show(&home, &config)?;
+                view.problems.extend(broken.map(|error| error.with_remedy()));
+                cx.print(&view, describe)
             }
         }
     }
@@ -79,7 +79,7 @@ impl Schedule {
 
 impl Install {
     fn run(self, cx: &Context, home: &Home) -> Result<ExitCode> {
-        let lacking = schedule::variables_left_behind(&home.config()?);
+        let lacking = service::variables_left_behind(&home.config()?);
         if !lacking.is_empty() {
             output::warn(&format!(
                 "the service will not have {} from this shell; put any that an agent or a build needs in `env`, under [defaults] or its provider",
@@ -87,11 +87,11 @@ impl Install {
             ));
         }
         if self.dry_run {
-            let (file, text) = schedule::preview(home, self.kind)?;
+            let (file, text) = service::preview(home, self.kind)?;
             output::progress(&format!("This would be {}:", file.display()));
             return cx.print(&json!({"file": file, "text": text}), |_| text.clone());
         }
-        let installed = schedule::install(home, self.kind)?;
+        let installed = service::install(home, self.kind)?;
         installed.notes.iter().for_each(|note| output::warn(note));
         let mut unreached = Vec::new();
         if !self.no_wait {
@@ -104,51 +104,48 @@ impl Install {
                 output::progress("It is up, and has reached your repositories and providers.");
             }
         }
-        let mut standing = schedule::show(home, &home.config()?)?;
-        standing.problems.retain(|_| !self.no_wait);
-        standing
-            .problems
+        let mut view = service::show(home, &home.config()?)?;
+        view.problems.retain(|_| !self.no_wait);
+        view.problems
             .extend(unreached.iter().map(|problem| format!("from the service, {problem}")));
-        cx.print(&standing, describe)?;
+        cx.print(&view, describe)?;
         Ok(ExitCode::from(u8::from(!unreached.is_empty())))
     }
 }
 
-fn describe(standing: &Standing) -> String {
-    let night = standing.night.as_str().unwrap_or_default();
-    let night = match standing.next_night {
+fn describe(view: &ScheduleView) -> String {
+    let night = view.night.as_str().unwrap_or_default();
+    let night = match view.next_night {
         Some(next) => format!("{night}; next at {}", output::time(next)),
         None => format!("{night}; tasks start as they arrive"),
     };
     let mut rows = vec![("Night", night)];
     rows.extend(
-        standing
-            .services
+        view.services
             .iter()
             .map(|one| ("Service", format!("{}, {}", one.kind, one.file.display()))),
     );
-    if standing.services.is_empty() {
+    if view.services.is_empty() {
         rows.push(("Service", "not installed; `cq schedule install`".into()));
     }
-    rows.push(match &standing.daemon {
+    rows.push(match &view.daemon {
         Some(daemon) => (
             "Daemon",
             format!("running since {} (process {})", output::time(daemon.since), daemon.pid),
         ),
         None => ("Daemon", "not running".into()),
     });
-    rows.extend(standing.log.clone().map(|command| ("Log", command)));
-    rows.push(match standing.wake {
+    rows.extend(view.log.clone().map(|command| ("Log", command)));
+    rows.push(match view.wake {
         Wake::Off => ("Wakes", "none, so a machine that is asleep misses the night".into()),
         how => ("Wakes", format!("by {how}")),
     });
     let sudoers = |line| {
         format!("wakes need this line, added with `sudo visudo -f /etc/sudoers.d/cq`:\n{line}")
     };
-    rows.extend(standing.sudoers.as_ref().map(|line| ("Sudo", sudoers(line))));
+    rows.extend(view.sudoers.as_ref().map(|line| ("Sudo", sudoers(line))));
     rows.extend(
-        standing
-            .problems
+        view.problems
             .iter()
             .map(|problem| ("Problem", crate::domain::text::one_line(problem, 1000))),
     );

@@ -10,10 +10,11 @@ use crate::domain::task::State;
 use crate::domain::text;
 use crate::domain::view::report;
 use crate::error::Result;
-use crate::flows::board::Overview;
-use crate::flows::config;
-use crate::flows::status::{self, MOST_COUNTED};
+use crate::queue::config;
+
 use crate::system::host;
+use crate::views;
+use crate::views::status::{self, MOST_COUNTED};
 
 /// Show what is running, what waits and why
 #[derive(Args)]
@@ -30,7 +31,7 @@ impl Status {
         loop {
             let home = cx.home()?;
             let (config, broken) = config::in_force(&home)?;
-            let overview = Overview::read(&home, &config)?;
+            let overview = views::tasks::overview(&home, &config)?;
             let mut status = status::read(&home, &config, &overview)?;
             status.warnings.extend(broken.map(|error| error.with_remedy()));
             if !self.watch {

@@ -6,7 +6,7 @@ use clap::Args;
 
 use super::{Context, output};
 use crate::error::{ErrorKind, Result};
-use crate::flows::{config, dashboard};
+use crate::queue::config;
 use crate::system::process;
 use crate::system::store::Home;
 use crate::web::{Link, Server};
@@ -29,7 +29,7 @@ impl Ui {
     pub fn run(self, cx: &Context) -> Result<ExitCode> {
         let home = cx.home()?;
         let config = config::in_force(&home)?.0;
-        let served = dashboard::port(&home)?;
+        let served = home.dashboard_port()?;
         if let Some(port) = served.filter(|port| self.port.is_none_or(|asked| asked == *port)) {
             self.announce(cx, &home, &Link::new(&home, port)?)?;
             output::progress("A running cq serves this dashboard already.");

@@ -9,7 +9,7 @@ use super::{Context, output};
 use crate::domain::text;
 use crate::domain::view::usage::{Row, Tally, UsageView};
 use crate::error::Result;
-use crate::flows::usage;
+use crate::views::usage;
 
 const BAR_WIDTH: f64 = 20.0;
 

@@ -3,10 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 use super::change::Diffstat;
+use super::night::LeftOut;
+use super::object_id::{CommitId, TreeId};
 use super::outcome::{Finding, Flag, Outcome, Proof};
 use super::provider::{Billing, Usage};
 use super::settings::words;
 use super::task::{State, TaskId, TaskKind};
+use super::verdict::Subject;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "kebab-case")]
@@ -35,7 +38,7 @@ pub enum Event {
     /// `own` is false when the branch's tip is somebody else's commit, and `whole` when some of
     /// the agent's edits could not be committed.
     Committed {
-        commit: String,
+        commit: CommitId,
         own: bool,
         whole: bool,
         diffstat: Diffstat,
@@ -45,7 +48,7 @@ pub enum Event {
         status: Status,
     },
     Verified {
-        tree: String,
+        tree: TreeId,
         passed: bool,
     },
     /// Something that the reader of the report should know.
@@ -57,16 +60,27 @@ pub enum Event {
     /// Back in `todo/` with its attempt still open.
     Requeued(Requeue),
     Ended(Verdict),
+    /// The checks ran again, with no agent, on a change or settings that were new.
+    Rechecked(Verdict),
     Retried(Retry),
-    /// `commit` is where the base then stood, if cq knows.
-    Landed {
-        how: String,
-        commit: Option<String>,
+    Landed(Landed),
+    /// No branch holds the work any more, which rejects the task until one does.
+    Gone {
+        reason: String,
     },
+    /// Back to await the user: its landing has left the base, or its branch has come back.
+    Reopened,
+    /// A trial merge or a landing left it out.
+    Clashed(Clashed),
+    /// A later one took it in.
+    ClashSettled,
     /// The remote's `branch` is at `commit`.
     Pushed {
-        commit: String,
+        commit: CommitId,
         branch: String,
+        /// `None` in version 1, which pushed to the remote that the base follows.
+        #[serde(default)]
+        remote: Option<String>,
     },
     /// Opened, or brought up to date.
     PullRequest(PullRequest),
@@ -141,13 +155,72 @@ pub struct Change {
     pub branch: String,
     /// The base as the report names it, such as `origin/main`.
     pub base: String,
+    /// The name of the base's branch, such as `main`, and where it stood. Version 1 has neither.
+    #[serde(default)]
+    pub base_branch: Option<String>,
+    #[serde(default)]
+    pub base_commit: Option<CommitId>,
     /// The task's change is the difference from this commit to the branch's tip.
-    pub start: String,
-    /// Every unlanded task that `start` includes, parents first.
+    pub start: CommitId,
+    /// The unlanded tasks that `start` was built on. It also includes all that they are built on.
     pub parents: Vec<TaskId>,
     /// Files left with conflict markers when the work was brought onto `start`.
     #[serde(default)]
     pub conflicts: Vec<String>,
+}
+
+impl Change {
+    /// Whether it was made for the branch called `base`.
+    pub fn is_for(&self, base: &str) -> bool {
+        match &self.base_branch {
+            Some(branch) => branch == base,
+            None => self.base == base || self.base.split_once('/').is_some_and(|it| it.1 == base),
+        }
+    }
+
+    /// The base that it was made for. In version 1 this may be the upstream's name.
+    pub fn base_name(&self) -> &str {
+        self.base_branch.as_ref().unwrap_or(&self.base)
+    }
+
+    /// A commit of the base that came before any copy of the change.
+    pub fn since(&self) -> &CommitId {
+        self.base_commit.as_ref().unwrap_or(&self.start)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Landed {
+    /// Such as `cq land` or `pull request #4`.
+    pub how: String,
+    /// A commit of the base that has the change. `None` if only the forge says that it was merged.
+    pub commit: Option<CommitId>,
+    /// The base's branch.
+    #[serde(default)]
+    pub base: Option<String>,
+}
+
+impl Landed {
+    const BY_PULL_REQUEST: &str = "pull request";
+
+    pub fn pull_request(number: u64, commit: Option<CommitId>, base: &str) -> Self {
+        let how = format!("{} #{number}", Self::BY_PULL_REQUEST);
+        Self { how, commit, base: Some(base.into()) }
+    }
+
+    pub fn is_by_pull_request(&self) -> bool {
+        self.how.starts_with(Self::BY_PULL_REQUEST)
+    }
+}
+
+/// A clash, and all that it is about.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Clashed {
+    pub left_out: LeftOut,
+    /// Where the base stood.
+    pub onto: CommitId,
+    /// The tree of this task, and of each that `left_out` names.
+    pub trees: Vec<(TaskId, TreeId)>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -215,14 +288,26 @@ pub struct Verdict {
     pub evidence: Vec<String>,
     #[serde(default)]
     pub findings: Vec<Finding>,
-    /// The telling part of the output that failed.
+    /// The lines of the output that say most about the failure.
     pub output: Option<String>,
+    /// `None` if no change was checked, and in the verdicts of version 1.
+    #[serde(default)]
+    pub about: Option<Box<Subject>>,
 }
 
 impl Verdict {
     pub fn new(outcome: Outcome) -> Self {
         let (flags, evidence, findings) = Default::default();
-        Self { outcome, flags, proof: None, reason: None, evidence, findings, output: None }
+        Self {
+            outcome,
+            flags,
+            proof: None,
+            reason: None,
+            evidence,
+            findings,
+            output: None,
+            about: None,
+        }
     }
 
     pub fn because(outcome: Outcome, reason: impl Into<String>) -> Self {
@@ -233,13 +318,18 @@ impl Verdict {
         Self { flags: vec![flag], ..Self::because(Outcome::Fail, reason) }
     }
 
+    pub fn canceled() -> Self {
+        Self::because(Outcome::Canceled, "you canceled it")
+    }
+
+    /// Such as `FAIL: verify exited with 1`.
+    pub fn headline(&self) -> String {
+        let why = self.reason.clone().unwrap_or_else(|| self.evidence.join(" · "));
+        format!("{}: {why}", self.outcome.word().to_uppercase()).trim_end_matches([':', ' ']).into()
+    }
+
     pub fn folder(&self) -> State {
-        match self.outcome {
-            Outcome::Pass | Outcome::Review => State::Done,
-            Outcome::Blocked | Outcome::Fail | Outcome::Canceled | Outcome::Discarded => {
-                State::Failed
-            }
-        }
+        if self.outcome.is_usable() { State::Done } else { State::Failed }
     }
 }
 

@@ -3,10 +3,13 @@
 use super::event::Status;
 use super::pull_request::without_closing_keywords;
 use super::task::TaskId;
-use super::text;
+use super::{checks, text};
 
 /// The most of a message or a script's output that is kept as a task's result.
 pub const MAX_BYTES: usize = 64 * 1024;
+
+/// Starts the last line of every commit that cq makes for a task.
+const TRAILER: &str = "CQ-Task: ";
 
 /// Splits a message into its summary and its status. Only the last line counts, so a quotation
 /// of the instructions is no status.
@@ -42,11 +45,24 @@ pub fn read(message: &str) -> (String, Status) {
     (text::abridge(summary.trim(), MAX_BYTES), status)
 }
 
+/// An agent that removes a secret often quotes it, so the message is masked as a report is.
 pub fn commit_message(id: &TaskId, title: &str, summary: Option<&str>) -> String {
-    let summary = summary.map(without_closing_keywords);
-    let body =
-        summary.map(|summary| format!("{}\n\n", text::clip(&summary, 4000))).unwrap_or_default();
-    format!("{}\n\n{body}CQ-Task: {id}\n", text::one_line(title, 72))
+    let body = summary.map(|summary| {
+        let summary = without_closing_keywords(summary).replace(TRAILER, "CQ-Task ");
+        format!("{}\n\n", text::clip(&without_secrets(&summary), 4000))
+    });
+    let subject = text::one_line(&without_secrets(title), 72);
+    format!("{subject}\n\n{}{TRAILER}{id}\n", body.unwrap_or_default())
+}
+
+/// Leaves long names and digests alone, unless the text is known to hold a secret.
+pub fn without_secrets(text: &str) -> String {
+    if checks::mask_tokens(text) == text { text.to_owned() } else { checks::mask(text) }
+}
+
+/// The tasks that a commit's message names as cq does. A squash may have indented the line.
+pub fn tasks_named(message: &str) -> impl Iterator<Item = &str> {
+    message.lines().filter_map(|line| line.trim().strip_prefix(TRAILER))
 }
 
 #[cfg(test)]

@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize};
 use super::Time;
 use super::change::Diffstat;
 use super::event::{
-    Change, Event, Input, Origin, PullRequest, Purpose, Requeue, Retry, Round, Spend, Start,
-    Status, Step, Verdict,
+    Change, Clashed, Event, Input, Landed, Origin, PullRequest, Purpose, Requeue, Retry, Round,
+    Spend, Start, Status, Step, Verdict,
 };
+use super::object_id::{CommitId, TreeId};
 use super::outcome::Outcome;
 use super::provider::Usage;
 use super::task::TaskId;
@@ -49,10 +50,12 @@ pub struct History {
     pub attempts: usize,
     pub start: Option<Start>,
     pub change: Option<Change>,
-    /// Every start that the branch has had, since each stays in its history.
-    pub footings: Vec<Change>,
+    /// Every start that the branch has had, since each may still be in its history.
+    pub starts: Vec<CommitId>,
+    /// Every task that the branch has been built on.
+    pub past_parents: Vec<TaskId>,
     /// The branch's tip when cq last looked, and the change up to it.
-    pub tip: Option<(String, Diffstat)>,
+    pub tip: Option<(CommitId, Diffstat)>,
     pub session: Option<Session>,
     /// The user has edited the task since the agent last answered.
     pub is_text_unseen: bool,
@@ -60,20 +63,29 @@ pub struct History {
     pub attempt: Attempt,
     /// How the latest attempt ended; `None` while it is open.
     pub verdict: Option<Verdict>,
+    /// The start and tip of the branch when the latest verdict was given.
+    pub ended_on: Option<(CommitId, CommitId)>,
+    /// The same for the last time that the agent gave up, and that edits could not be committed.
+    pub blocked_on: Option<(CommitId, CommitId)>,
+    pub incomplete_on: Option<(CommitId, CommitId)>,
     /// What the user asked of the next attempt.
     pub retry: Option<Retry>,
     pub spends: Vec<(Time, Spend)>,
     pub spans: Vec<Span>,
     pub ended_at: Option<Time>,
-    pub landed_at: Option<Time>,
-    /// Where the base stood once it had landed.
-    pub landed_in: Option<String>,
-    pub pushed: Option<String>,
+    /// These three are what cq last found. Only `changes::standing` can say whether they still hold.
+    pub landed: Option<Landed>,
+    pub gone: Option<String>,
+    pub clash: Option<Clashed>,
+    /// It has landed before, and that was undone.
+    pub was_undone: bool,
+    pub pushed: Option<CommitId>,
     /// The branch's name on the remote.
     pub pushed_as: Option<String>,
+    pub pushed_to: Option<String>,
     pub pull_request: Option<PullRequest>,
     /// The commit that the pull request's body describes.
-    pub described: Option<String>,
+    pub described: Option<CommitId>,
     /// The head commits, and the review comments, that have been handed to the agent.
     pub followed_up: Vec<String>,
     pub comments_seen: Vec<String>,
@@ -100,9 +112,8 @@ pub struct Attempt {
     pub summary: Option<String>,
     pub status: Option<Status>,
     /// The commits that cq made in this attempt, and so may amend.
-    pub commits: Vec<String>,
-    pub is_incomplete: bool,
-    pub red_trees: Vec<String>,
+    pub commits: Vec<CommitId>,
+    pub red_trees: Vec<TreeId>,
     /// How many of those the agent has been asked to fix; a run can stop before it asks.
     pub red_trees_told: usize,
     pub stalls: usize,
@@ -161,9 +172,24 @@ impl History {
     }
 
     /// The branch and its tip, if cq has seen work on it.
-    pub fn work(&self) -> Option<(&Change, &str)> {
+    pub fn work(&self) -> Option<(&Change, &CommitId)> {
         let (change, (tip, _)) = (self.change.as_ref()?, self.tip.as_ref()?);
         (*tip != change.start).then_some((change, tip))
+    }
+
+    /// The branch's tip when cq last looked.
+    pub fn last_seen_tip(&self) -> Option<&CommitId> {
+        self.tip.as_ref().map(|(tip, _)| tip).or(self.change.as_ref().map(|change| &change.start))
+    }
+
+    /// Whether that tip differs from the branch's start in any file.
+    pub fn has_change(&self) -> bool {
+        self.work().is_some() && self.tip.as_ref().is_some_and(|(_, diffstat)| diffstat.files > 0)
+    }
+
+    /// The project that it last ran in.
+    pub fn project(&self) -> Option<&str> {
+        self.start.as_ref()?.project.as_deref()
     }
 
     /// How the task ended, for another task to read.
@@ -182,12 +208,15 @@ impl History {
 
     fn begin_attempt(&mut self) {
         let retry = self.retry.take().unwrap_or_default();
-        let starts_over = retry.fresh || self.landed_at.is_some();
+        let starts_over = retry.fresh || self.landed.is_some();
         if starts_over {
-            (self.change, self.tip, self.session, self.landed_at) = (None, None, None, None);
+            (self.change, self.tip, self.session, self.landed) = Default::default();
+            (self.ended_on, self.blocked_on, self.incomplete_on) = Default::default();
             (self.pushed, self.pushed_as, self.pull_request, self.described) = Default::default();
-            (self.footings, self.followed_up, self.comments_seen) = Default::default();
+            (self.starts, self.past_parents, self.followed_up, self.comments_seen) =
+                Default::default();
         }
+        (self.gone, self.clash, self.was_undone) = Default::default();
         let previous = self.verdict.take().filter(|_| !starts_over);
         // Its pull request may be closed. If it is not, publishing finds it again.
         if previous.as_ref().is_some_and(|verdict| verdict.outcome == Outcome::Discarded) {
@@ -199,6 +228,16 @@ impl History {
         self.ended_at = None;
     }
 
+    fn end(&mut self, at: Time, verdict: Verdict) {
+        self.ended_on = self.work().map(|(change, tip)| (change.start.clone(), tip.clone()));
+        if verdict.outcome == Outcome::Blocked {
+            self.blocked_on = self.ended_on.clone();
+        }
+        (self.verdict, self.ended_at, self.clash) = (Some(verdict), Some(at), None);
+        // The pull request still gives the last verdict.
+        self.described = None;
+    }
+
     /// Time counts up to the last event of a run, so the gap after a crash is never counted.
     fn track_time(&mut self, at: Time, event: &Event) {
         if let Some(span) = self.spans.last_mut().filter(|span| span.is_open) {
@@ -208,7 +247,10 @@ impl History {
                 span.to = at;
             }
             span.is_open = !is_after_crash
-                && !matches!(event, Event::Step { .. } | Event::Requeued(_) | Event::Ended(_));
+                && !matches!(
+                    event,
+                    Event::Step { .. } | Event::Requeued(_) | Event::Ended(_) | Event::Rechecked(_)
+                );
         }
         let (step, lane) = match (event, &self.start) {
             (Event::Started(start), _) => (Step::Prepare, start.lane),
@@ -239,7 +281,8 @@ impl Fold for History {
             Event::Branched(change) => {
                 // What was committed on another start is not this attempt's to amend.
                 attempt.commits.clear();
-                self.footings.push(change.clone());
+                self.starts.push(change.start.clone());
+                self.past_parents.extend(change.parents.iter().cloned());
                 (self.change, self.tip) = (Some(change), None);
             }
             Event::Asked(round) => {
@@ -274,7 +317,10 @@ impl Fold for History {
                 self.spends.push((at, spend));
             }
             Event::Committed { commit, own, whole, diffstat } => {
-                attempt.is_incomplete = !whole;
+                if !whole {
+                    self.incomplete_on =
+                        self.change.as_ref().map(|it| (it.start.clone(), commit.clone()));
+                }
                 attempt.commits.extend(own.then(|| commit.clone()));
                 self.tip = Some((commit, diffstat));
             }
@@ -286,7 +332,7 @@ impl Fold for History {
             Event::Verified { tree, passed } => attempt.red_trees.extend((!passed).then_some(tree)),
             Event::Noted { text } if !attempt.notes.contains(&text) => attempt.notes.push(text),
             Event::Requeued(requeue) => attempt.requeued = Some(requeue),
-            Event::Ended(verdict) => (self.verdict, self.ended_at) = (Some(verdict), Some(at)),
+            Event::Ended(verdict) | Event::Rechecked(verdict) => self.end(at, verdict),
             Event::Retried(retry) => {
                 // A task that was moved to `failed/` by hand still has its attempt open.
                 if self.is_open() {
@@ -294,9 +340,19 @@ impl Fold for History {
                 }
                 self.retry = Some(retry);
             }
-            Event::Landed { commit, .. } => (self.landed_at, self.landed_in) = (Some(at), commit),
-            Event::Pushed { commit, branch } => {
-                (self.pushed, self.pushed_as) = (Some(commit), Some(branch));
+            Event::Landed(landed) => {
+                (self.landed, self.gone, self.clash) = (Some(landed), None, None)
+            }
+            Event::Gone { reason } => (self.landed, self.gone) = (None, Some(reason)),
+            Event::Reopened => {
+                self.was_undone |= self.landed.take().is_some();
+                self.gone = None;
+            }
+            Event::Clashed(clash) => self.clash = Some(clash),
+            Event::ClashSettled => self.clash = None,
+            Event::Pushed { commit, branch, remote } => {
+                (self.pushed, self.pushed_as, self.pushed_to) =
+                    (Some(commit), Some(branch), remote);
             }
             Event::PullRequest(pull_request) => {
                 (self.pull_request, self.described) = (Some(pull_request), self.pushed.clone());

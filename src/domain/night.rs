@@ -67,7 +67,7 @@ pub struct LeftOut {
     pub reason: Clash,
     /// The tasks that it clashes with; none if it clashes with the base.
     pub with: Vec<TaskId>,
-    /// The files in conflict, or the telling part of verify's output.
+    /// The files in conflict, or the lines of verify's output that say most.
     #[serde(default)]
     pub detail: Option<String>,
     /// Set if it is left out only because this task, which it is built on, is.

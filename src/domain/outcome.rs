@@ -15,6 +15,13 @@ words! {
     }
 }
 
+impl Outcome {
+    /// Whether the work may land.
+    pub fn is_usable(self) -> bool {
+        matches!(self, Self::Pass | Self::Review)
+    }
+}
+
 words! {
     /// Where to look in a `review`, or why a task failed.
     pub enum Flag {
@@ -38,6 +45,8 @@ words! {
         Error = "error",
         /// Some of the agent's edits could not be committed.
         Incomplete = "incomplete",
+        /// Verify changed tracked files, and those changes could not join the commit.
+        Rewritten = "rewritten",
     }
 }
 

@@ -153,6 +153,14 @@ pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
 }
 
+/// Such as `412 MB` or `1.5 GB`.
+pub fn size(bytes: u64) -> String {
+    match bytes as f64 / 1e6 {
+        megabytes if megabytes < 1000.0 => format!("{megabytes:.0} MB"),
+        megabytes => format!("{:.1} GB", megabytes / 1000.0),
+    }
+}
+
 /// One word of a shell command, for commands that the user is told to paste.
 pub fn shell_word(word: &str) -> String {
     let word = plain(word);

@@ -8,3 +8,4 @@ pub mod notify;
 pub mod process;
 pub mod store;
 pub mod trace;
+mod zone;

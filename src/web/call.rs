@@ -13,12 +13,15 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::App;
+use crate::changes::merge_verifier::MergeContext;
 use crate::domain::config::Config;
 use crate::domain::task::TaskId;
 use crate::domain::view::TaskView;
 use crate::error::{Error, ErrorKind, Result};
-use crate::flows::{board, config};
+use crate::queue::config;
+use crate::system::process::Stop;
 use crate::system::store::{Home, QueueFile};
+use crate::views;
 
 const MOST_BODY_BYTES: usize = 32 << 20;
 
@@ -48,7 +51,12 @@ impl Call {
     }
 
     pub fn view(&self, file: &QueueFile) -> Result<TaskView> {
-        board::task(&self.home, &self.config, file)
+        views::tasks::one(&self.home, &self.config, file)
+    }
+
+    /// For a command that verifies. A request cannot be interrupted, and shows no progress.
+    pub fn unattended<T>(&self, run: impl FnOnce(&MergeContext<'_>) -> T) -> T {
+        run(&MergeContext { home: &self.home, stop: &Stop::default(), progress: &|_| () })
     }
 
     pub fn query<T: DeserializeOwned>(&self) -> Result<T> {
@@ -100,10 +108,14 @@ impl IntoResponse for Error {
     fn into_response(self) -> Response {
         let status = match self.kind {
             ErrorKind::Usage => StatusCode::BAD_REQUEST,
-            ErrorKind::NotFound => StatusCode::NOT_FOUND,
-            ErrorKind::Busy => StatusCode::CONFLICT,
+            ErrorKind::NotFound | ErrorKind::NotInstalled | ErrorKind::NoRepository => {
+                StatusCode::NOT_FOUND
+            }
+            ErrorKind::Busy | ErrorKind::Outdated => StatusCode::CONFLICT,
             ErrorKind::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
-            ErrorKind::Failed => StatusCode::INTERNAL_SERVER_ERROR,
+            ErrorKind::Interrupted | ErrorKind::Damaged | ErrorKind::Failed => {
+                StatusCode::INTERNAL_SERVER_ERROR
+            }
         };
         refusal(status, &self)
     }

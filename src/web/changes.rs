@@ -9,7 +9,7 @@ use axum::extract::{Query, State};
 use super::App;
 use super::call::blocking;
 use crate::error::Result;
-use crate::flows::dashboard::Pulse;
+use crate::views::pulse::Pulse;
 
 const INTERVAL: Duration = Duration::from_millis(400);
 

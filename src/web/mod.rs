@@ -1,6 +1,6 @@
 //! The dashboard: an embedded page and the JSON API behind it, on loopback only.
 //!
-//! Routes hold no logic. Each calls the `flows` function that the command line calls.
+//! Routes hold no logic. Each calls the command or view that the command line calls.
 
 mod access;
 mod api;
@@ -20,8 +20,7 @@ use axum::{Router, middleware};
 pub use access::Link;
 
 use crate::error::{Context, Error, ErrorKind, Result};
-use crate::flows::dashboard::{self, Presence};
-use crate::system::store::Home;
+use crate::system::store::{DashboardCard, Home, Presence};
 
 /// What every request is served from.
 struct App {
@@ -51,7 +50,7 @@ impl Server {
             link: Link::new(home, port)?,
             home: home.clone(),
             listener,
-            _presence: dashboard::announce(home, port)?,
+            _presence: Presence::claim(home, &DashboardCard { port })?,
         })
     }
 

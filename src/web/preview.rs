@@ -14,7 +14,7 @@ use tokio::io::AsyncReadExt;
 use super::call::blocking;
 use super::{App, access};
 use crate::error::{Error, ErrorKind, Result};
-use crate::flows::artifacts::{self, Artifact};
+use crate::queue::artifacts::{self, Artifact};
 
 /// An opaque origin even in a tab of its own, with no network, forms or pop-ups.
 const SANDBOX: &str = "sandbox allow-scripts; default-src 'none'; script-src 'unsafe-inline'; \

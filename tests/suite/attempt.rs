@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::world::{Background, World, assert_has, assert_matches, read, write};
+use crate::world::{Background, World, assert_has, assert_matches, read, skip, write};
 
 #[test]
 fn a_pass_leaves_one_commit_on_a_branch_and_the_checkout_alone() {
@@ -216,7 +216,7 @@ fn three_hours_asleep_are_reported_and_are_no_timeout() {
     let library =
         format!("/usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1", std::env::consts::ARCH);
     if !std::path::Path::new(&library).exists() {
-        return println!("skipped: libfaketime is not installed");
+        return skip("libfaketime is not installed");
     }
     let world = World::with("agent_timeout = '1h'\nsandbox = false");
     let clock = world.root.join("clock");

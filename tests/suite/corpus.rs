@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use crate::world::{Output, World, fixture, read};
+use crate::world::{Output, World, fixture, read, skip};
 
 const C_TOOLS: [&str; 3] = ["cc", "as", "ld"];
 
@@ -11,14 +11,14 @@ const C_TOOLS: [&str; 3] = ["cc", "as", "ld"];
 fn world_with(tools: &[&str]) -> Option<World> {
     let world = World::unregistered();
     let missing = tools.iter().find(|tool| !world.offer(tool));
-    missing.inspect(|tool| eprintln!("skipped: {tool} is not installed")).is_none().then_some(world)
+    missing.inspect(|tool| skip(&format!("{tool} is not installed"))).is_none().then_some(world)
 }
 
 /// What a tool of this machine prints. Version managers' shims do not work in a sealed world.
 fn ask(program: &str, args: &[&str]) -> Option<String> {
     let output = Command::new(program).args(args).output().ok().filter(|o| o.status.success());
     if output.is_none() {
-        eprintln!("skipped: `{program} {}` does not work here", args.join(" "));
+        skip(&format!("`{program} {}` does not work here", args.join(" ")));
     }
     Some(String::from_utf8(output?.stdout).ok()?.trim().to_owned())
 }

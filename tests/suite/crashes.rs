@@ -8,7 +8,9 @@ use proptest::test_runner::{RngAlgorithm, TestRng};
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::world::{Output, World, assert_has, assert_matches, is_alive, read, wait_for, write};
+use crate::world::{
+    Output, World, assert_has, assert_matches, is_alive, read, skip, wait_for, write,
+};
 
 /// Every call notes an edit once it has made it, leaves a stray, and checks that it is alone.
 const SOAK_AGENT: &str = r#"
@@ -264,7 +266,7 @@ fn a_full_disk_holds_the_queue_and_corrupts_nothing() {
         .code
             == 0;
     if !can_mount {
-        return println!("skipped: no mount namespace is to be had");
+        return skip("no mount namespace is to be had");
     }
     world.queue("a", "Task");
     world.queue("b", "Task");

@@ -21,10 +21,10 @@ pub fn by_day(more: &str) -> World {
 
 pub fn start(world: &World) -> Background {
     let daemon = world.spawn(&["daemon"]);
-    let (live, lock) = (world.home.join("state/live.json"), world.home.join("state/engine.lock"));
+    let (live, card) = (world.home.join("state/live.json"), world.home.join("state/engine.json"));
     let pid = format!("\"pid\":{},", daemon.0.id());
     wait_for("the daemon", || {
-        live.exists() && fs::read_to_string(&lock).is_ok_and(|it| it.contains(&pid))
+        live.exists() && fs::read_to_string(&card).is_ok_and(|it| it.contains(&pid))
     });
     daemon
 }

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::SystemTime;
 
+use crate::world::skip;
 use cq::domain::change::{Content, Diffstat, Edit, FileChange};
+use cq::domain::object_id::{CommitId, TreeId};
 use cq::domain::settings::Globs;
 use cq::system::git::{Base, Basis, Keep, Merge, Remote, Repo, Worktree, is_dirty};
 use tempfile::TempDir;
@@ -26,7 +28,7 @@ impl Case {
         let top = temp.path().canonicalize().unwrap();
         let said = sh(&top, &format!("bash '{ODD_REPOS}' . {name}"));
         if said.starts_with("skipped") {
-            println!("{said}");
+            skip(&said);
             return None;
         }
         let (dir, support) = (top.join(name), top.join(".support").join(name));
@@ -47,14 +49,15 @@ impl Case {
     }
 
     #[track_caller]
-    pub fn id(&self, revision: &str) -> String {
-        self.sh(&format!("git rev-parse '{revision}'"))
+    pub fn id(&self, revision: &str) -> CommitId {
+        CommitId::new(self.sh(&format!("git rev-parse '{revision}'")))
     }
 
     /// Runs `script`, and commits the result on the current branch.
     #[track_caller]
-    pub fn commit(&self, script: &str) -> String {
-        self.sh(&format!("{script}\ngit add -A; git commit -qm edit; git rev-parse HEAD"))
+    pub fn commit(&self, script: &str) -> CommitId {
+        self.sh(&format!("{script}\ngit add -A; git commit -qm edit"));
+        self.id("HEAD")
     }
 
     /// A slot with `main` checked out.
@@ -254,7 +257,7 @@ fn changes_diffstat_and_patch_agree_with_git() {
     assert_eq!(repo.read(&from, "docs").unwrap(), None);
     let digest = |commit| repo.digest_of(commit, &Globs::new(["lines.txt"]).unwrap()).unwrap();
     assert_eq!([digest(&from) == digest(&to), digest(&to) == digest(&moved)], [true, false]);
-    assert_eq!(repo.parent_of(&to).unwrap(), Some(from.clone()));
+    assert_eq!(repo.logged(&to).unwrap().parents, std::slice::from_ref(&from));
     assert_eq!(repo.merge_base(&to, &from).unwrap(), Some(from.clone()));
     assert!(repo.contains(&to, &from).unwrap() && !repo.contains(&from, &to).unwrap());
 }
@@ -267,7 +270,7 @@ fn a_partial_clone_fetches_what_a_diff_needs() {
 }
 
 #[test]
-fn grafting_every_change_gives_the_other_tree() {
+fn mixing_in_every_change_gives_the_other_tree() {
     let case = Case::build("non-utf8-names").unwrap_or_else(Case::plain);
     let (repo, a) = (case.repo(), case.id("main"));
     let b = case.commit(
@@ -277,10 +280,10 @@ fn grafting_every_change_gives_the_other_tree() {
     for (onto, other) in [(&a, &b), (&b, &a)] {
         let changes = repo.changes(onto, other).unwrap();
         let edits: Vec<Edit> = changes.into_iter().map(|change| Edit::Take(change.path)).collect();
-        assert_eq!(repo.graft(onto, other, &edits).unwrap(), repo.tree_of(other).unwrap());
+        assert_eq!(repo.mix_trees(onto, other, &edits).unwrap(), repo.tree_of(other).unwrap());
     }
     let write = Edit::Write { path: "src/lines.txt".into(), text: "new\n".into() };
-    let tree = repo.graft(&b, &a, &[write]).unwrap();
+    let tree = repo.mix_trees(&b, &a, &[write]).unwrap();
     assert_eq!(tree, repo.tree_of(&case.commit("echo new >src/lines.txt")).unwrap());
 }
 
@@ -299,7 +302,7 @@ fn merges_reach_gits_verdict_under_the_targets_attributes() {
             Merge::Conflict { paths, .. } => assert_eq!(paths, conflict.as_slice(), "{name}"),
             Merge::Clean { tree } => {
                 let by_git = "git checkout -qf left; git merge -q right >&2; git write-tree";
-                assert_eq!((tree, conflict), (case.sh(by_git), None), "{name}");
+                assert_eq!((tree, conflict), (TreeId::new(case.sh(by_git)), None), "{name}");
             }
         }
     }
@@ -336,12 +339,12 @@ fn advancing_never_overwrites_the_users_files() {
     ] {
         case.sh(script);
         assert_says(repo.advance("main", &from, &to), file);
-        assert_eq!([case.id("main"), case.sh(&format!("cat {file}"))], [&from, "mine"]);
+        assert_eq!((&case.id("main"), &*case.sh(&format!("cat {file}"))), (&from, "mine"));
         case.sh(undo);
     }
-    assert_says(repo.advance("main", &to, &to), "has moved");
+    assert_says(repo.advance("main", &to, &to), "has just moved");
     repo.advance("main", &from, &to).unwrap();
-    assert_eq!([case.id("main"), case.sh("git status --short")], [&to, " M docs/guide.txt"]);
+    assert_eq!((&case.id("main"), &*case.sh("git status --short")), (&to, " M docs/guide.txt"));
     assert_says(repo.advance("main", &to, &from), "is not ahead");
 
     case.sh(&format!("git branch idle {from}"));
@@ -377,7 +380,9 @@ fn the_identity_is_that_of_an_auto_branch() {
                  git config 'includeIf.onbranch:auto/**.path' auto.inc
                  git config committer.name Other");
         let repo = case.repo();
-        let commit = repo.commit(&repo.preflight().unwrap(), &case.id("main"), &[], "Hi").unwrap();
+        let commit = repo
+            .commit(&repo.preflight().unwrap(), &repo.tree_of(&case.id("main")).unwrap(), &[], "Hi")
+            .unwrap();
         let who = case.sh(&format!("git log --format='%an %ae %cn' {}", commit.id));
         assert_eq!(who, "Test User auto@example.com Other");
         assert_eq!(case.sh("git branch --show-current"), "main");

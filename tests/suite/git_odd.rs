@@ -52,7 +52,7 @@ fn check(name: &str) {
     check.switch(&commit).unwrap();
     work.reset(&base, &keep).unwrap();
     assert_eq!(sh(work.path(), LIST), pristine);
-    assert_eq!((snapshot.notes, snapshot.incomplete), (vec![], false));
+    assert_eq!((snapshot.remarks.notes, snapshot.remarks.incomplete), (vec![], false));
     assert_eq!(fs::read(repo.common_dir().join("config")).unwrap(), config);
     assert!(!case.support.join("hooks.log").exists());
 
@@ -70,7 +70,7 @@ fn check(name: &str) {
     assert_eq!(pristine, afresh(&base));
     // git renormalises a file only while its timestamp is as new as the index.
     if name != "crlf-committed" {
-        assert_eq!(snapshot.tree, sh(&by_git, &format!("{edit}\ngit add -A; git write-tree")));
+        assert_eq!(*snapshot.tree, sh(&by_git, &format!("{edit}\ngit add -A; git write-tree")));
     }
     assert_eq!(sh(check.path(), LIST), afresh(&commit));
     let email = case.sh("git log -1 --format=%ae auto/task; git fsck --no-dangling");

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use cq::domain::object_id::TreeId;
 use cq::system::git::{Keep, Repo, Worktree};
 
 use crate::git::{Case, assert_says, sh};
@@ -21,7 +22,8 @@ fn saved(case: &Case, slot: &Worktree, leave_out: &Keep) -> String {
 #[test]
 fn edits_are_saved_and_undone_whatever_the_run_did_to_git() {
     let case = Case::plain();
-    let base = case.sh("echo '*.log' >.git/info/exclude; git rev-parse main");
+    case.sh("echo '*.log' >.git/info/exclude");
+    let base = case.id("main");
     let slot = case.slot("work");
     let edited = "M hello.txt";
     for (script, expected) in [
@@ -60,7 +62,7 @@ fn edits_are_saved_and_undone_whatever_the_run_did_to_git() {
         assert_eq!(sh(slot.path(), LIST), PRISTINE, "{script}");
         assert_eq!(sh(slot.path(), "git status -sb"), "## HEAD (no branch)", "{script}");
     }
-    assert_eq!(case.sh("git status -s; git rev-parse HEAD; git fsck --no-dangling"), base);
+    assert_eq!(case.sh("git status -s; git rev-parse HEAD; git fsck --no-dangling"), *base);
 }
 
 #[test]
@@ -74,7 +76,7 @@ fn a_nested_repository_is_committed_as_files_and_its_config_never_runs() {
     );
     let note =
         "`nested/` is a git repository of its own: its files are committed, its history is not";
-    assert_eq!(slot.snapshot(NOTHING).unwrap().notes, [note]);
+    assert_eq!(slot.snapshot(NOTHING).unwrap().remarks.notes, [note]);
     assert_eq!(saved(&case, &slot, NOTHING), "A nested/.gitattributes, A nested/x.txt");
     assert!(!case.top.join("slots/ran").exists());
 }
@@ -84,7 +86,7 @@ fn a_name_that_git_refuses_is_reported() {
     let case = Case::plain();
     let slot = case.slot("work");
     sh(slot.path(), "mkdir 'src/git~1'; touch 'src/git~1/x' kept");
-    assert!(slot.snapshot(NOTHING).unwrap().incomplete);
+    assert!(slot.snapshot(NOTHING).unwrap().remarks.incomplete);
     assert_eq!(saved(&case, &slot, NOTHING), "A kept");
 }
 
@@ -99,7 +101,7 @@ fn kept_paths_survive_a_reset_and_are_never_staged() {
     );
     let made = slot.untracked().unwrap();
     assert_eq!(made, ["gen [1].py", "made/"]);
-    assert_eq!(slot.modified().unwrap(), ["docs/guide.txt"]);
+    assert_eq!(slot.rewritten().unwrap(), ["docs/guide.txt"]);
 
     let keep = Keep { patterns: vec!["target".into(), ".venv".into()], paths: made };
     sh(
@@ -145,7 +147,7 @@ fn a_large_tree_is_saved_whole() {
     let script = "mkdir many; seq -f many/%0200g 1200 | xargs touch";
     sh(slot.path(), script);
     let by_git = case.sh(&format!("{script}; git add -A; git write-tree"));
-    assert_eq!(slot.snapshot(NOTHING).unwrap().tree, by_git);
+    assert_eq!(*slot.snapshot(NOTHING).unwrap().tree, by_git);
 }
 
 #[test]
@@ -225,8 +227,8 @@ fn submodules_are_filled_reset_and_their_edits_rescued() {
         git -c user.name=N -c user.email=n@example.com commit -qm x; echo '* filter=f' >.gitattributes
         git config filter.f.clean \"touch $PWD/../../../ran; cat\"; touch hello.txt");
     let snapshot = slot.snapshot(NOTHING).unwrap();
-    assert_eq!((snapshot.tree, snapshot.incomplete), (repo.tree_of(&base).unwrap(), true));
-    let patch = snapshot.notes[0].split('`').nth(3).unwrap();
+    assert_eq!((snapshot.tree, snapshot.remarks.incomplete), (repo.tree_of(&base).unwrap(), true));
+    let patch = snapshot.remarks.notes[0].split('`').nth(3).unwrap();
     assert!(fs::read_to_string(patch).unwrap().contains("-hello\n+edited\n"));
     slot.reset(&base, NOTHING).unwrap();
     assert_eq!(sh(&lib, LIST), PRISTINE);
@@ -243,8 +245,9 @@ fn submodules_are_filled_reset_and_their_edits_rescued() {
          git update-index --cacheinfo 160000,{bumped},vendor/lib; git write-tree"
         ),
     );
-    let commit =
-        repo.commit(&repo.preflight().unwrap().unsigned(), &tree, &[&base], "Bump").unwrap();
+    let commit = repo
+        .commit(&repo.preflight().unwrap().unsigned(), &TreeId::new(tree), &[&base], "Bump")
+        .unwrap();
     assert_says(slot.switch(&commit.id), "transport 'file' not allowed");
     case.sh("git config protocol.file.allow always");
     slot.reset(&commit.id, NOTHING).unwrap();
@@ -259,12 +262,12 @@ fn files_written_in_a_submodule_with_no_source_are_rescued() {
              git commit -qm link",
     );
     let slot = case.slot("work");
-    assert!(!slot.snapshot(NOTHING).unwrap().incomplete);
+    assert!(!slot.snapshot(NOTHING).unwrap().remarks.incomplete);
     sh(slot.path(), "echo work >sub/x");
     let snapshot = slot.snapshot(NOTHING).unwrap();
-    let rescued = snapshot.notes[0].split('`').nth(3).unwrap();
+    let rescued = snapshot.remarks.notes[0].split('`').nth(3).unwrap();
     assert_eq!(
-        (case.sh(&format!("cat '{rescued}/x'")), snapshot.incomplete),
+        (case.sh(&format!("cat '{rescued}/x'")), snapshot.remarks.incomplete),
         ("work".into(), true)
     );
     slot.reset(&case.id("main"), NOTHING).unwrap();

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::json;
 
 use crate::trial::{PAIR_CLASHES, queue, runs};
-use crate::world::{Output, World, assert_has, assert_matches, read, write};
+use crate::world::{Output, World, assert_has, assert_matches, read, skip, write};
 
 pub fn after_night(settings: &str, tasks: &[(&str, &str)]) -> World {
     let world = World::with(settings);
@@ -40,7 +40,11 @@ fn landing_leaves_uncommitted_work_alone_and_can_be_undone() {
     assert_eq!((&landing["landed"], runs(&world)), (&json!(["b", "a", "c"]), 1));
     assert_eq!(files(&world, "main"), "a b c");
     assert_eq!(world.git(&["status", "--porcelain"]), " M README.md\nA  staged");
-    assert_eq!(world.git(&["log", "-1", "--format=%an: %s"]), "Test User: Merge auto/c: Task c");
+    assert_eq!(world.git(&["log", "-1", "--format=%an: %s"]), "Test User: Task c");
+    assert_eq!(
+        world.git(&["log", "--format=%s", &format!("{before}..")]),
+        "Task c\nTask a\nTask b"
+    );
     assert_eq!(world.task("a")["state"], "landed");
     assert_has(&world.cq(&["land", "c"]).exits(0).stdout, "c has landed already");
 
@@ -48,7 +52,7 @@ fn landing_leaves_uncommitted_work_alone_and_can_be_undone() {
     Output::of(world.command("sh").args(["-c", undo])).exits(0);
     assert_eq!(world.git(&["rev-parse", "main"]), before);
     assert_eq!(read(&world.repo.join("README.md")), "Half an edit\n");
-    assert_has(&world.cq(&["land", "c"]).exits(0).stdout, "To undo: git -C");
+    assert_has(&world.cq(&["land", "c"]).exits(0).stdout, "Landed c on main");
     assert_eq!(files(&world, "main"), "c");
 }
 
@@ -87,7 +91,7 @@ fn a_moved_base_and_the_users_own_commits_are_verified() {
     world.git(&["-C", &dir, "commit", "-qm", "Mine again"]);
 
     world.git(&["switch", "-qc", "elsewhere"]);
-    assert_has(&world.cq(&["land", "b"]).exits(0).stdout, "branch --force main");
+    assert_has(&world.cq(&["land", "b"]).exits(0).stdout, "Landed b on main");
     assert_eq!((files(&world, "main"), files(&world, "HEAD")), ("b mended y".into(), "y".into()));
     assert!(!Path::new(&dir).exists());
 }
@@ -160,9 +164,11 @@ fn merges_and_squashes_made_outside_are_noticed() {
         world.commit(&[]);
     }
     world.commit(&[("c", "rewritten\n")]);
-    assert_eq!(world.task("a")["state"], "done");
+    assert_eq!(world.task("a")["state"], "landed");
 
     world.report();
+
+    assert!(world.home.join("queue/landed/a.md").exists());
 
     let states = ["a", "b", "c", "d"].map(|id| world.task(id)["state"].clone());
     assert_eq!(states, ["landed", "landed", "landed", "done"]);
@@ -174,7 +180,7 @@ fn merges_and_squashes_made_outside_are_noticed() {
 fn the_commits_of_a_landing_are_signed() {
     let world = after_night("", &[("a", "touch a")]);
     if !world.offer("ssh-keygen") {
-        return println!("skipped: there is no ssh-keygen");
+        return skip("there is no ssh-keygen");
     }
     world.commit(&[("other", "")]);
     let key = world.root.join("key").display().to_string();

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
-use crate::world::{World, assert_has, assert_matches};
+use crate::world::{World, assert_has, assert_matches, skip};
 
 fn sixteen_at_once(world: &World) {
     let ids: Vec<String> = (1..=16).map(|n| format!("t{n}")).collect();
@@ -44,7 +44,7 @@ fn sixteen_tasks_run_at_once_on_reftable() {
         .code
         != 0
     {
-        return println!("skipped: this git has no reftable");
+        return skip("this git has no reftable");
     }
     world.commit(&[]);
     sixteen_at_once(&world);

@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use crate::world::skip;
 use cq::system::process::{Ending, Env, Finished, Job, Place, Role, Sandbox, environment_from};
 
 use crate::process::{Bench, CQ, sh};
@@ -81,7 +82,7 @@ fn sandboxed() -> Option<Machine> {
     let machine = Machine::new();
     match Sandbox::self_test_under(Path::new(CQ), &machine.bench.registry) {
         Err(error) if error.message.contains("there is no sandbox") => {
-            eprintln!("skipped: {error}");
+            skip(&format!("{error}"));
             None
         }
         tested => Some(tested.map(|()| machine).unwrap()),

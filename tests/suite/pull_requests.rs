@@ -60,7 +60,7 @@ fn what_could_not_be_published_stays_a_pass_and_is_tried_again() {
 }
 
 #[test]
-fn a_secret_is_never_pushed_even_once_it_is_removed() {
+fn a_secret_that_was_removed_is_in_no_commit_that_is_pushed() {
     let (world, mock) = hosted("pr = true");
     world.queue("a", "Task");
     world.queue("b", "---\nafter: a\n---\nChild");
@@ -73,13 +73,14 @@ fn a_secret_is_never_pushed_even_once_it_is_removed() {
     world.cq(&["retry", "a"]).exits(0);
     world.cq(&["night"]).exits(0);
     assert_matches(&world.task("a"), json!({"outcome": "pass"}));
-    assert_has(&world.cq(&["pr", "b"]).exits(1).stderr, "a has a secret in settings.ini of");
-    assert_eq!(remote_branches(&world), "main");
-
-    world.cq(&["retry", "a", "--fresh"]).exits(0);
-    world.cq(&["night"]).exits(0);
     assert_has(&world.cq(&["pr", "b"]).exits(1).stderr, "has since been dropped or replaced");
     assert_eq!((remote_branches(&world).as_str(), mock.state().pulls.len()), ("auto/a main", 1));
+
+    world.cq(&["retry", "b"]).exits(0);
+    world.cq(&["night"]).exits(0);
+    assert_eq!(remote_branches(&world), "auto/a auto/b main");
+    assert_eq!(on_remote(&world, &["log", "--all", "--format=%s", "--", "settings.ini"]), "Task");
+    assert_eq!(on_remote(&world, &["show", "auto/b:settings.ini"]), "key = $KEY");
 }
 
 #[test]
@@ -115,10 +116,11 @@ fn a_discarded_parent_does_not_ride_in_on_a_child() {
     assert_has(mock.pull(3)["body"].as_str().unwrap(), "Built on #1, #2.");
 
     world.cq(&["discard", "d"]).exits(0);
-    assert_has(&world.cq(&["pr", "e"]).exits(1).stderr, "e is built on d, which is not done");
+    assert_has(&world.cq(&["pr", "e"]).exits(1).stderr, "it is built on d, which was discarded");
     world.cq(&["edit", "e", "--set", "after="]).exits(0);
     world.cq(&["retry", "e"]).exits(0);
     world.cq(&["night"]).exits(0);
-    assert_has(&world.cq(&["pr", "e"]).exits(1).stderr, "hint: cq retry e --fresh");
-    assert_eq!(remote_branches(&world), "auto/a auto/b auto/c main");
+    world.cq(&["pr", "e"]).exits(0);
+    assert_eq!(remote_branches(&world), "auto/a auto/b auto/c auto/e main");
+    assert_eq!(on_remote(&world, &["log", "--all", "--", "d.txt"]), "");
 }

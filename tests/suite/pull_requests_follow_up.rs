@@ -154,7 +154,7 @@ fn commits_of_others_are_taken_in_and_never_overwritten() {
     let first = push_as_colleague(&world, "first.txt");
     night(&world);
     assert_eq!(world.git(&["rev-parse", "auto/a"]), first);
-    assert_has(mock.pull(1)["body"].as_str().unwrap(), "cq has not verified the commits");
+    assert_has(mock.pull(1)["body"].as_str().unwrap(), &format!("pass on {}.", &first[..10]));
 
     world.cq(&["retry", "a"]).exits(0);
     let second = push_as_colleague(&world, "second.txt");

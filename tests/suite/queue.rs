@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
 
-use crate::world::{Output, World, assert_has, assert_matches, read, write};
+use crate::world::{Output, World, assert_has, assert_matches, read, skip, write};
 
 fn ids(world: &World) -> Vec<String> {
     world
@@ -56,7 +56,7 @@ fn on_a_terminal_the_detected_commands_are_tried() {
     let world = World::unregistered();
     // Apple's `script` takes other arguments.
     if !cfg!(target_os = "linux") || !world.offer("script") {
-        return eprintln!("skipped: util-linux's script is not installed");
+        return skip("util-linux's script is not installed");
     }
     let answer = world.root.join("answer");
     write(&answer, "y\n");

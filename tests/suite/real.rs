@@ -15,7 +15,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use serde_json::{Value, json};
 
-use crate::world::{Background, World, fixture, read, wait_for, write};
+use crate::world::{Background, World, fixture, read, skip, wait_for, write};
 
 pub struct Real {
     pub world: World,
@@ -32,9 +32,7 @@ impl Real {
         static TURN: Mutex<()> = Mutex::new(());
         let dir = std::env::var_os("CQ_TEST_CLIS").and_then(|dir| fs::canonicalize(dir).ok());
         let Some(dir) = dir.filter(|dir| clis.iter().all(|cli| dir.join(cli).exists())) else {
-            let skipped = format!("skipped: CQ_TEST_CLIS names no folder with {clis:?}\n");
-            // The test harness would swallow `eprintln!`.
-            std::io::stderr().write_all(skipped.as_bytes()).unwrap();
+            skip(&format!("CQ_TEST_CLIS names no folder with {clis:?}"));
             return None;
         };
         let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);

@@ -104,7 +104,7 @@ fn a_chat_resumes_the_session_and_its_edits_land() {
 
     let chat = world.cq(&["chat", "a"]).exits(0);
 
-    assert_has(&chat.stdout, "which `cq land a` will verify");
+    assert_has(&chat.stdout, "`cq check a` checks it again");
     assert_eq!(world.recorded("none.1.args"), format!("--resume\n{}\n", session(&world, "a.1")));
     assert!(!world.recorded("none.1.env").contains("ANTHROPIC_API_KEY"));
     world.cq(&["land", "a"]).exits(0);

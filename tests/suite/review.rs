@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::land::{after_night, files};
 use crate::trial::queue;
-use crate::world::{Background, World, assert_has, assert_matches, read, wait_for};
+use crate::world::{Background, World, assert_has, assert_matches, read, skip, wait_for};
 
 fn morning() -> World {
     let world = World::with("protect = ['z']");
@@ -39,7 +39,7 @@ fn without_a_terminal_it_lists_the_next_commands() {
 fn on_a_terminal_one_key_decides_each_task() {
     let world = morning();
     if !cfg!(target_os = "linux") || !world.offer("script") {
-        return println!("skipped: there is no util-linux `script`");
+        return skip("there is no util-linux `script`");
     }
     let screen = world.root.join("screen");
     let mut script = world.command("script");
@@ -59,7 +59,7 @@ fn on_a_terminal_one_key_decides_each_task() {
     }
 
     assert_eq!(review.wait(), Some(0));
-    for shown in ["verify green", "Said hello.", "To undo: git", "Nothing more awaits you."] {
+    for shown in ["verify green", "Said hello.", "cq undo 2", "Nothing more awaits you."] {
         assert_has(&read(&screen), shown);
     }
     let states = ["stuck", "odd", "good", "idea"].map(|id| world.task(id)["state"].clone());

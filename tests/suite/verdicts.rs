@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::world::{World, assert_has, assert_matches, read, write};
+use crate::world::{World, assert_has, assert_matches, read, skip, write};
 
 const COUNTED: &str = r#"verify = 'echo run >>"$FAKE_DIR/verifies"; sh check.sh'"#;
 
@@ -151,7 +151,7 @@ fn an_editable_install_of_the_checkout_does_not_pass_a_broken_task() {
         World::with("max_fixes = 0\nverify = 'python3 -c \"import shop; assert shop.OPEN\"'");
     if !offer_real(&world, "python3", &["python3", "-c", "import sys; print(sys._base_executable)"])
     {
-        return println!("skipped: python3 is not installed");
+        return skip("python3 is not installed");
     }
     world.commit(&[
         ("pyproject.toml", ""),
@@ -181,7 +181,7 @@ fn a_shared_target_folder_does_not_pass_a_broken_task() {
     let has_tools =
         ["cargo", "rustc"].iter().all(|tool| offer_real(&world, tool, &["rustup", "which", tool]));
     if !has_tools || !["cc", "ld", "as"].iter().all(|tool| world.offer(tool)) {
-        return println!("skipped: rustup or a linker is not installed");
+        return skip("rustup or a linker is not installed");
     }
     let shared = world.fake().join("target");
     world.env.push(("CARGO_TARGET_DIR".into(), shared.display().to_string()));

@@ -36,6 +36,14 @@ pub fn fixture(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("test-fixtures").join(path)
 }
 
+/// Says that a test cannot run on this machine. CI has every tool, so there it is a failure.
+#[track_caller]
+pub fn skip(why: &str) {
+    assert!(std::env::var_os("CI").is_none(), "a test may not skip in CI: {why}");
+    // The test harness would swallow `eprintln!`.
+    writeln!(std::io::stderr(), "skipped: {why}").unwrap();
+}
+
 /// Polls for a cause, under a generous deadline.
 #[track_caller]
 pub fn wait_for(what: &str, mut has_happened: impl FnMut() -> bool) {

@@ -13,17 +13,22 @@ use clap::Args;
 use console::{Key, Style};
 
 use self::screen::Screen;
-use super::{Context, editor, land, output};
+use super::{Context, chat, editor, land, output, send_back};
+use crate::changes::merge_verifier::MergeContext;
+use crate::commands::check::Checker;
+use crate::commands::land::Selection;
+use crate::commands::pull_requests;
+use crate::commands::{self, open};
 use crate::domain::config::Config;
 use crate::domain::event::Retry;
 use crate::domain::task::{State, TaskId};
 use crate::domain::text;
 use crate::domain::view::TaskView;
 use crate::error::{Error, Result};
-use crate::flows::review::{self, Selection};
-use crate::flows::{checkout, pull_requests, tasks};
+use crate::queue::tasks;
 use crate::system::process::{self, Stop};
 use crate::system::store::Home;
+use crate::views::{self, review};
 
 /// Go through what awaits you, with a key each to land, retry or discard
 ///
@@ -66,11 +71,17 @@ fn listing(tasks: &[TaskView]) -> String {
     }
     let cells = |task: &TaskView| {
         let next = task.next_command().unwrap_or_default();
-        [task.id.to_string(), task.standing().into(), text::one_line(&task.title, 50), next]
+        [task.id.to_string(), task.label().into(), text::one_line(&task.title, 50), next]
     };
     let mut lines = vec![output::table(["ID", "STATE", "TITLE", "NEXT"], tasks.iter().map(cells))];
     for task in tasks {
-        let cautions = task.waiting.iter().map(|waiting| &waiting.detail).chain(&task.notes);
+        let why_unchecked = task.reason.iter().filter(|_| task.outcome.is_none());
+        let cautions = task
+            .waiting
+            .iter()
+            .map(|waiting| &waiting.detail)
+            .chain(why_unchecked)
+            .chain(&task.notes);
         lines.extend(
             cautions.map(|caution| format!("{}: {}", task.id, text::one_line(caution, 400))),
         );
@@ -122,7 +133,7 @@ fn go_through(
                 output::result(&told);
                 news = page::lines(style, &told);
                 // A key pressed while waiting must not decide a task that has yet to be seen.
-                if started.elapsed() > Duration::from_secs(1) && matches!(key, 'l' | 'p') {
+                if started.elapsed() > Duration::from_secs(1) && matches!(key, 'l' | 'p' | 'v') {
                     process::drop_typed_keys();
                 }
                 let is_published = |task: &TaskView| key == 'p' && task.pull_request.is_some();
@@ -137,6 +148,7 @@ fn go_through(
 /// Does what `key` stands for, and gives what to tell the user.
 fn act(home: &Home, config: &Config, id: &TaskId, key: char) -> Result<String> {
     let file = &home.find(id.as_str())?;
+    let context = &MergeContext { home, stop: &Stop::default(), progress: &output::progress };
     Ok(match key {
         'a' => tasks::approve(home, config, file).map(|_| format!("Queued {id}"))?,
         'e' => {
@@ -147,16 +159,22 @@ fn act(home: &Home, config: &Config, id: &TaskId, key: char) -> Result<String> {
         'd' if file.state == State::Draft => {
             format!("Removed {id}; its text is kept in {}", tasks::remove(home, file)?.display())
         }
-        'd' => land::discard(home, config, file)?.1,
+        'd' => send_back::discard(home, config, file)?.1,
         'l' => {
-            let (only, stop) = (Selection::Ids(vec![id.clone()]), Stop::default());
-            let landing = review::land(home, config, only, &stop, &mut output::progress)?;
+            let landing = commands::land::land(context, config, &Selection::only(id.clone()))?;
             let told = land::landed(&landing);
             if landing.is_complete { told } else { return Err(Error::failed(told)) }
         }
+        'v' => {
+            let checked = Checker::new(context, config).check_file(file)?;
+            format!(
+                "{id} was checked again: {}",
+                views::tasks::one(home, config, &checked)?.label().to_uppercase()
+            )
+        }
         'p' => {
             output::progress(&format!("Publishing {id}…"));
-            text::plain(&format!("{id}: {}", pull_requests::open(home, config, file)?.url))
+            text::plain(&format!("{id}: {}", pull_requests::open(context, config, file)?.url))
         }
         'r' => {
             output::stream(&format!("A note for {id} (Enter for none, Ctrl-D to go back):\n> "));
@@ -166,10 +184,10 @@ fn act(home: &Home, config: &Config, id: &TaskId, key: char) -> Result<String> {
                 return Ok(String::new());
             }
             let asked = Retry { note: Some(note.trim().into()), fresh: false };
-            land::retry(home, config, file, asked)?.1
+            send_back::retry(home, config, file, asked)?.1
         }
         'o' => {
-            let dir = checkout::open(home, config, file)?;
+            let dir = open::open(home, config, file)?;
             let place = text::plain(&dir.to_string_lossy());
             output::progress(&format!("A shell in {place}\nCommit any edits; `exit` comes back."));
             let shell = std::env::var_os("SHELL").filter(|shell| !shell.is_empty());
@@ -178,7 +196,7 @@ fn act(home: &Home, config: &Config, id: &TaskId, key: char) -> Result<String> {
             )?;
             format!("{id} is checked out in {place}")
         }
-        'c' => land::chatted(&review::chat(home, config, file, &mut output::progress)?, file.state),
+        'c' => chat::chatted(&commands::chat::chat(home, config, file, &mut output::progress)?),
         other => unreachable!("no page offers `{other}`"),
     })
 }

@@ -11,13 +11,13 @@ use crate::domain::config::Config;
 use crate::domain::task::{State, TaskKind};
 use crate::domain::text;
 use crate::domain::view::TaskView;
-use crate::flows::review;
 use crate::system::store::Home;
+use crate::views::review;
 
 /// `place` is such as `2/7`.
 pub fn of(home: &Home, config: &Config, task: &TaskView, place: &str) -> Page {
     let flags = task.flags_in_brackets();
-    let (standing, title) = (task.standing().to_uppercase(), text::one_line(&task.title, 200));
+    let (standing, title) = (task.label().to_uppercase(), text::one_line(&task.title, 200));
     let head = (output::tone(&standing).bold(), format!("{place}  {standing}{flags}  {title}"));
     let mut body = facts(task);
     let mut section = |title: &str, lines: Vec<Line>| {
@@ -45,10 +45,6 @@ pub fn of(home: &Home, config: &Config, task: &TaskView, place: &str) -> Page {
             for file in &mut diff.files {
                 file.header.retain(|line| !is_noise(line));
                 file.header.insert(0, format!("── {}", file.path));
-            }
-            if task.commit.as_ref() != Some(&diff.tip) {
-                let why = "It has commits that the evidence above does not cover.";
-                section("Branch", lines(Style::new().yellow(), why));
             }
             if diff.files.len() > 1 {
                 section("Files", diff::stat(&diff));
@@ -87,13 +83,15 @@ fn facts(task: &TaskView) -> Vec<Line> {
 
 fn keys(config: &Config, task: &TaskView) -> Vec<(char, &'static str)> {
     let (is_draft, has_branch) = (task.state == State::Draft, task.branch.is_some());
-    let may_land = task.state == State::Done && has_branch && task.waiting.is_none();
+    let may_land =
+        (task.state == State::Done || task.needs_check()) && has_branch && task.waiting.is_none();
     let provider = task.provider.as_ref().and_then(|name| config.providers.get(name));
     let has_session = provider.is_some_and(|provider| provider.kind.agent().keeps_sessions());
     let offered = [
         ('a', "approve", is_draft),
         ('e', "edit", is_draft),
         ('d', "remove", is_draft),
+        ('v', "check again", task.needs_check()),
         ('l', "land", may_land),
         ('p', "pull request", may_land),
         ('r', "retry", !is_draft),

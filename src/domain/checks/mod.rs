@@ -5,6 +5,7 @@
 
 mod code;
 mod file;
+mod hazards;
 mod lineage;
 mod output;
 mod paths;
@@ -18,8 +19,9 @@ mod tests;
 
 use std::collections::HashSet;
 
+pub use hazards::{added_conflict_markers, added_secret};
 pub use output::{cause, excerpt, failed_to_build, found_no_tests, tests_passed};
-pub use rules::secrets::mask;
+pub use rules::secrets::{mask, mask_tokens};
 
 use self::code::Language;
 use self::file::{File, Mark, Role};

@@ -15,7 +15,7 @@ use super::channel::Channel;
 use super::cron::Cron;
 use super::power::{Awake, Wake};
 use super::provider::Provider;
-use super::settings::{Problem, Setting, Settings, Table, Value, nearest, table};
+use super::settings::{Judge, Problem, Setting, Settings, Table, Value, nearest, table};
 use super::task::{Task, TaskKind};
 use super::when::TimeOfDay;
 
@@ -133,6 +133,16 @@ pub struct Resolved {
     pub settings: Settings,
     /// The project's `path`, as written.
     pub repository: Option<String>,
+}
+
+impl Resolved {
+    pub fn is_judged(&self) -> bool {
+        match self.settings.judge {
+            Judge::Always => true,
+            Judge::Criteria => self.task.criteria.is_some(),
+            Judge::Never => false,
+        }
+    }
 }
 
 impl Config {

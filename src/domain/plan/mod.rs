@@ -7,8 +7,8 @@ use pulldown_cmark::{Event, Parser, Tag};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::doubts::{Doubt, DoubtKind};
 use super::judge::{Answer, object};
+use super::lint::{Doubt, DoubtKind};
 use super::task::{Task, TaskKeys};
 use super::text;
 

@@ -31,6 +31,10 @@ impl Agent for Codex {
         Some("codex")
     }
 
+    fn reports_cost(&self) -> bool {
+        false
+    }
+
     fn invoke(&self, request: &Request<'_>) -> Invocation {
         let dir = request.dir.to_string_lossy();
         let headless = ["exec", "--json", "--skip-git-repo-check", "-C", &dir];

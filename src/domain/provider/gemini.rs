@@ -28,6 +28,10 @@ impl Agent for Gemini {
         Some("gemini")
     }
 
+    fn reports_cost(&self) -> bool {
+        false
+    }
+
     fn invoke(&self, request: &Request<'_>) -> Invocation {
         let headless = ["--output-format", "stream-json", "--skip-trust"];
         let mut run = Invocation::new(request.provider, ACCOUNT, &headless);

@@ -97,6 +97,11 @@ pub trait Agent: Sync {
         true
     }
 
+    /// Whether it says what each call cost.
+    fn reports_cost(&self) -> bool {
+        true
+    }
+
     /// Whether it finds a session from another folder than the one that it began in.
     fn resumes_anywhere(&self) -> bool {
         false
@@ -152,7 +157,20 @@ pub fn transcript(kind: Kind, line: &str) -> Vec<Signal> {
     kind.agent().transcript(line)
 }
 
+impl Reply {
+    /// Whether the call was refused before the model did any work, and so cost nothing.
+    pub fn was_turned_away(&self) -> bool {
+        let has_no_tokens = self.usage.output_tokens.is_none_or(|tokens| tokens == 0);
+        has_no_tokens && !matches!(self.class, Class::Done | Class::Budget | Class::Failed)
+    }
+}
+
 impl Provider {
+    /// False for an agent that prices nothing, and that can only use a subscription.
+    pub fn can_cost(&self) -> bool {
+        self.kind.agent().reports_cost() || self.allow_paid
+    }
+
     /// Whether both are accounts of one CLI and one back end, so that the name of a model and the
     /// rules of an allow list mean the same to them.
     pub fn shares_terms_with(&self, other: &Self) -> bool {

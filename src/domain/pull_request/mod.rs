@@ -9,6 +9,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::object_id::CommitId;
 use super::outcome::Outcome;
 use super::text::{self, code, count};
 use super::view::TaskView;
@@ -22,7 +23,7 @@ pub struct Description<'a> {
     pub text: &'a str,
     pub closes: Option<usize>,
     /// The pull request's head, which has moved past the task's commit if people added to it.
-    pub head: &'a str,
+    pub head: &'a CommitId,
     /// The pull requests, or else the branches, that this one is built on.
     pub parents: &'a [String],
     pub redact: &'a dyn Fn(&str) -> String,
@@ -44,12 +45,12 @@ impl Description<'_> {
             text::fenced("text", &text::abridge(&wrapped(&content), SECTION_BYTES))
         };
         let flags: Vec<String> = task.flags.iter().map(|flag| code(flag.word())).collect();
-        let commit = short(task.commit.as_deref().unwrap_or(self.head));
+        let commit = task.commit.as_ref().unwrap_or(self.head).short();
         let mut blocks = vec![match task.outcome {
             Some(Outcome::Pass) => format!("**PASS**: cq saw the verify command pass on {commit}."),
             _ => format!("**REVIEW** ({}): a person must look at {commit}.", flags.join(", ")),
         }];
-        if commit != short(self.head) {
+        if commit != self.head.short() {
             blocks.push("cq has not verified the commits that were added after that one.".into());
         }
         if !self.parents.is_empty() {
@@ -78,10 +79,6 @@ impl Description<'_> {
         lines.push(run.into_iter().flatten().collect::<Vec<_>>().join(" · "));
         lines.join("\n")
     }
-}
-
-pub fn short(commit: &str) -> &str {
-    &commit[..commit.floor_char_boundary(10)]
 }
 
 fn seal(body: &str) -> String {

@@ -10,7 +10,15 @@ fn body(words: &str) -> String {
     let mut task = TaskView::new(&item, None, Default::default(), chrono_tz::UTC);
     (task.summary, task.reason) = (Some(words.into()), Some(words.into()));
     let redact = &|text: &str| text.to_owned();
-    Description { task: &task, text: words, closes: None, head: "abc", parents: &[], redact }.body()
+    Description {
+        task: &task,
+        text: words,
+        closes: None,
+        head: &CommitId::new("abc"),
+        parents: &[],
+        redact,
+    }
+    .body()
 }
 
 #[test]

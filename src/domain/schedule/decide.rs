@@ -76,8 +76,9 @@ fn clear(
     if let Some(detail) = unmet_link(needs) {
         return wait(Reason::Dependency, detail);
     }
-    for hold in
-        [&needs.edition, &needs.footing].into_iter().filter_map(|key| conditions.holds.get(key))
+    for hold in [&needs.own_hold_key, &needs.shared_hold_key]
+        .into_iter()
+        .filter_map(|key| conditions.holds.get(key))
     {
         if hold.repair.as_ref().is_none_or(|repair| repair != id && !is_forced) {
             return Err(hold.waiting.clone());

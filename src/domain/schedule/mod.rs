@@ -64,8 +64,8 @@ pub struct Needs {
     pub lane: Option<usize>,
     /// Keys into [`Conditions::holds`]: one for this text of this task, and one shared by all
     /// the tasks that have the same base and commands.
-    pub edition: String,
-    pub footing: String,
+    pub own_hold_key: String,
+    pub shared_hold_key: String,
     /// The uncommitted folder that `require_clean` waits for.
     pub dirty: Option<String>,
 }

@@ -1,5 +1,6 @@
 //! The keys that a task, its project and `[defaults]` share, with their built-in defaults.
 
+mod shell;
 mod table;
 mod values;
 
@@ -7,9 +8,10 @@ use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
+pub use shell::Shell;
 pub use table::{Entry, Problem, Setting, Table, Value, nearest};
 pub(crate) use table::{table, words};
-pub use values::{Globs, Permissions, Shell};
+pub use values::{Globs, Permissions};
 
 table! {
     /// Resolved task > `[projects.NAME]` > `[defaults]` > built in.
@@ -50,6 +52,22 @@ table! {
         follow_ups: FollowUps = FollowUps::Draft,
         notify: Notify = Notify::Failure,
         quiet: bool = false,
+    }
+}
+
+impl Settings {
+    /// `None` if there is none, or the user opted out with `"none"`.
+    pub fn verify_command(&self) -> Option<&Shell> {
+        self.verify.as_ref().filter(|verify| !verify.is_none())
+    }
+
+    pub fn setup_command(&self) -> Option<&Shell> {
+        self.setup.as_ref().filter(|setup| !setup.is_none())
+    }
+
+    /// Like a model's name, an effort level means something only to the provider it was set for.
+    pub fn effort_for(&self, provider: &str) -> Option<&str> {
+        self.effort.as_deref().filter(|_| provider == self.provider)
     }
 }
 

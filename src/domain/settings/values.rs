@@ -1,70 +1,9 @@
-//! The types of settings that are particular to cq: commands, globs and permissions.
+//! The types of settings that are particular to cq: globs and permissions.
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use serde_json::{Value as Json, json};
 
 use super::{Setting, Value};
-
-/// A user's shell command. Written as several lines or a list, every one must succeed.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Shell(String);
-
-impl Shell {
-    pub fn new(text: &str) -> Self {
-        let lines: Vec<&str> = text
-            .lines()
-            .map(str::trim)
-            .filter(|line| !line.is_empty() && !line.starts_with('#'))
-            .collect();
-        match lines.as_slice() {
-            [only] => Self((*only).to_owned()),
-            lines if lines.iter().any(|line| spans_lines(line)) => {
-                Self(format!("set -e\n{}", text.trim().trim_start_matches("set -e\n")))
-            }
-            // `set -e` would not do here: it lets `build && test` fail unnoticed.
-            lines => Self(lines.iter().map(|line| grouped(line)).collect::<Vec<_>>().join(" && ")),
-        }
-    }
-
-    /// The text for `sh -c`.
-    pub fn script(&self) -> &str {
-        &self.0
-    }
-
-    /// Whether the user opted out of this step with `"none"`.
-    pub fn is_none(&self) -> bool {
-        self.0.eq_ignore_ascii_case("none")
-    }
-}
-
-/// Whether a line is only part of a command, which makes the whole text a script.
-fn spans_lines(line: &str) -> bool {
-    let first = line.split([' ', ';']).next().unwrap_or(line);
-    ["\\", "|", "&&", "{", "("].iter().any(|end| line.ends_with(end))
-        || ["fi", "done", "esac", "}", ")"].contains(&first)
-        || line.contains("<<")
-        || shlex::split(line).is_none()
-}
-
-fn grouped(line: &str) -> String {
-    let binds_loosely = line.contains([';', '#']) || line.contains("||") || line.ends_with('&');
-    if binds_loosely { format!("{{ {line}\n}}") } else { line.to_owned() }
-}
-
-impl Setting for Shell {
-    fn read(value: &Value) -> Result<Self, String> {
-        let shell = match value {
-            Value::List(_) => Self::new(&Vec::<String>::read(value)?.join("\n")),
-            Value::Text(_) | Value::Map(_) => Self::new(value.text()?),
-        };
-        // An empty script exits 0, which would pass every task.
-        if shell.0.is_empty() { Err("holds no command".into()) } else { Ok(shell) }
-    }
-
-    fn show(&self) -> Json {
-        json!(self.0)
-    }
-}
 
 /// Patterns for paths in a repository, read as in `.gitignore`: one without a slash matches at
 /// any depth, and one that matches a folder matches all that is in it.
@@ -150,14 +89,6 @@ impl Setting for Permissions {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn every_line_of_a_command_must_succeed() {
-        assert_eq!(Shell::new("a && b\n# why\nc\n").script(), "a && b && c");
-        assert_eq!(Shell::new("a\nb || c").script(), "a && { b || c\n}");
-        assert_eq!(Shell::new("if a; then\n b\nfi").script(), "set -e\nif a; then\n b\nfi");
-        assert_eq!(Shell::read(&Value::Text("# soon".into())), Err("holds no command".into()));
-    }
 
     #[test]
     fn globs_read_as_in_gitignore() {

@@ -10,7 +10,7 @@ fn refused(text: &str, expected: &str) {
 }
 
 fn verify_of(text: &str) -> String {
-    Task::parse(text).unwrap().own::<Shell>("verify").unwrap().script().to_owned()
+    Task::parse(text).unwrap().own::<Shell>("verify").unwrap().text().to_owned()
 }
 
 #[test]

@@ -6,8 +6,6 @@
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
-
 use chrono::TimeDelta;
 use chrono_tz::Tz;
 use serde::{Deserialize, Serialize};
@@ -27,9 +25,6 @@ pub struct Timer {
     /// The firing of the last night that began.
     began: Option<Time>,
     pub missed: Option<Missed>,
-    /// What that night has used up, which a restart must not give back.
-    spent_usd: f64,
-    failures: BTreeMap<String, usize>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,7 +43,7 @@ impl Timer {
         let is_always = config.schedule.night == Nightly::Always;
         if self.line != line || cron::is_from_a_wrong_clock(self.since, now) {
             let began = is_always.then_some(now);
-            *self = Self { line, since: now, began, missed: self.missed, ..Self::default() };
+            *self = Self { line, since: now, began, missed: self.missed };
             return began;
         }
         let due = cron.due(self.since, now, zone)?;
@@ -62,13 +57,7 @@ impl Timer {
         };
         let missed = lost.map(|Due { latest, missed }| Missed { latest, count: missed + 1 });
         let began = is_open.then_some(due.latest);
-        *self = Self {
-            line,
-            since: due.latest,
-            began,
-            missed: missed.or(self.missed),
-            ..Self::default()
-        };
+        *self = Self { line, since: due.latest, began, missed: missed.or(self.missed) };
         began
     }
 
@@ -88,16 +77,8 @@ impl Timer {
             all: true,
             deadline: bounded.map(|from| end(from, config, zone)),
             stop: bounded.and_then(|from| Some(config.night.until?.next_after(from, zone))),
-            spent_usd: self.spent_usd,
-            failures: self.failures.clone(),
-            ..by_day
-        }
-    }
 
-    /// Takes in what a batch of the open night has used up.
-    pub fn charge(&mut self, admission: &Admission) {
-        if admission.all {
-            (self.spent_usd, self.failures) = (admission.spent_usd, admission.failures.clone());
+            ..by_day
         }
     }
 }

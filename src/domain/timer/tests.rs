@@ -52,17 +52,14 @@ fn a_first_start_or_a_new_line_owes_nothing() {
 }
 
 #[test]
-fn a_nights_spending_lasts_until_the_next() {
+fn an_open_night_ends_at_its_stop() {
     let config = config("0 22 * * *", "until = '05:00'");
     let mut timer = started(&config, at("05 12:00"));
     timer.tick(&config, at("05 22:00"), ZONE);
-    timer.charge(&Admission { spent_usd: 7.0, ..Admission::unbounded() });
     let end = Some(at("06 05:00"));
-    let Admission { spent_usd, deadline, stop, next_night, .. } =
+    let Admission { deadline, stop, next_night, .. } =
         timer.admission(&config, at("06 01:00"), ZONE);
-    assert_eq!((spent_usd, deadline, stop, next_night), (7.0, end, end, Some(at("06 22:00"))));
-    timer.tick(&config, at("06 22:00"), ZONE);
-    assert_eq!(timer.admission(&config, at("06 22:00"), ZONE).spent_usd, 0.0);
+    assert_eq!((deadline, stop, next_night), (end, end, Some(at("06 22:00"))));
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use crate::domain::object_id::CommitId;
 use crate::domain::outcome::Finding;
 use crate::domain::task::TaskId;
 use crate::domain::text;
@@ -15,8 +16,8 @@ const LONGEST_LINE: usize = 1000;
 #[derive(Debug, Clone, Serialize)]
 pub struct Diff {
     pub id: TaskId,
-    pub start: String,
-    pub tip: String,
+    pub start: CommitId,
+    pub tip: CommitId,
     pub files: Vec<FileDiff>,
     /// Whether files or lines are left out; `git diff START TIP` has them all.
     pub is_cut: bool,
@@ -47,7 +48,12 @@ pub struct Hunk {
 }
 
 impl Diff {
-    pub fn new(id: TaskId, (start, tip): (String, String), patch: &str, found: &[Finding]) -> Self {
+    pub fn new(
+        id: TaskId,
+        (start, tip): (CommitId, CommitId),
+        patch: &str,
+        found: &[Finding],
+    ) -> Self {
         let (mut files, mut is_cut) = parse(patch);
         for file in &mut files {
             file.flag(found);
@@ -161,7 +167,12 @@ mod tests {
             hunk: String::new(),
         };
         let findings: Vec<Finding> = flagged.iter().map(finding).collect();
-        Diff::new(TaskId::new("a").unwrap(), Default::default(), patch, &findings)
+        Diff::new(
+            TaskId::new("a").unwrap(),
+            (CommitId::new("start"), CommitId::new("tip")),
+            patch,
+            &findings,
+        )
     }
 
     #[test]

@@ -5,16 +5,19 @@ pub mod report;
 pub mod status;
 pub mod usage;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::Time;
 use super::change::Diffstat;
 use super::config::Resolved;
 use super::event::{PullRequest, Status};
 use super::history::History;
+use super::night::LeftOut;
+use super::object_id::{CommitId, TreeId};
 use super::outcome::{Finding, Flag, Outcome, Proof};
 use super::schedule::Waiting;
 use super::settings::Problem;
+use super::standing::{Standing, TaskStanding, Work};
 use super::task::{State, TaskId, TaskKind};
 
 /// All that is known of one task: its folder, its file and its journal.
@@ -32,12 +35,16 @@ pub struct TaskView {
     pub id: TaskId,
     pub title: String,
     pub state: State,
+    /// What git and the journal say of a finished task now.
+    #[serde(serialize_with = "standing_word")]
+    pub standing: Option<Standing>,
+    /// `None` also when the verdict is no longer about what would land.
     pub outcome: Option<Outcome>,
     pub flags: Vec<Flag>,
     pub proof: Option<Proof>,
     pub project: Option<String>,
     pub branch: Option<String>,
-    pub commit: Option<String>,
+    pub commit: Option<CommitId>,
     pub provider: Option<String>,
     pub fix_rounds: Option<usize>,
     pub cost_usd: Option<f64>,
@@ -56,7 +63,10 @@ pub struct TaskView {
     pub next_firings: Vec<Time>,
     pub base: Option<String>,
     /// The commit that the task's own change is measured from.
-    pub start: Option<String>,
+    pub start: Option<CommitId>,
+    /// The tree that `outcome` is about.
+    pub checked_tree: Option<TreeId>,
+    pub clash: Option<LeftOut>,
     pub diffstat: Option<Diffstat>,
     pub reason: Option<String>,
     pub evidence: Vec<String>,
@@ -68,22 +78,34 @@ pub struct TaskView {
     pub pull_request: Option<PullRequest>,
 }
 
+fn standing_word<S: Serializer>(standing: &Option<Standing>, to: S) -> Result<S::Ok, S::Error> {
+    standing.as_ref().map(Standing::word).serialize(to)
+}
+
 impl TaskView {
-    pub fn new(item: &Item, waiting: Option<Waiting>, now: Time, zone: chrono_tz::Tz) -> Self {
-        let Item { id, state, history, .. } = item;
+    /// `found` is the standing of a finished task, and `None` for any other.
+    pub fn new(item: &Item, found: Option<&TaskStanding>, now: Time, zone: chrono_tz::Tz) -> Self {
+        let Item { id, history, .. } = item;
+        let state = &found.map_or(item.state, |found| found.state);
+        let standing = found.map(|found| &found.standing);
         let resolved = item.resolved.as_ref().ok();
         let keys = resolved.map(|resolved| &resolved.task.keys);
         let settings = resolved.map(|resolved| &resolved.settings);
         // A task that is queued again shows what it will do; any other, what it did.
         let ran = history.start.as_ref().filter(|_| state.is_finished() || *state == State::Doing);
-        let verdict = history.verdict.as_ref().filter(|_| state.is_finished());
+        let verdict = history.verdict.as_ref().filter(|_| found.is_some_and(|it| it.has_verdict));
         let attempt = (history.attempts > 0).then_some(&history.attempt);
         let kind =
             ran.map(|ran| ran.kind).or(keys.map(|keys| keys.kind)).unwrap_or(TaskKind::Change);
         let planned = settings.filter(|_| kind != TaskKind::Script && ran.is_none());
         let cron = keys.and_then(|keys| keys.cron.as_ref());
         let next = |after: &Time| cron?.next_after(*after, zone);
-        let work = history.work();
+        let last_seen = Work::last_seen(history);
+        let work = found.map_or(last_seen.as_ref(), |found| found.work.as_ref());
+        let is_gone = matches!(standing, Some(Standing::Gone(_)));
+        let news = standing.zip(work).and_then(|(standing, work)| standing.news(&work.base));
+        let reason = verdict.and_then(|verdict| verdict.reason.clone());
+        let notes = history.attempt.notes.iter().cloned();
         let question = attempt.and_then(|attempt| match &attempt.status {
             Some(Status::Blocked(why)) => Some(why.clone()),
             Some(Status::Done | Status::Missing) | None => None,
@@ -95,20 +117,21 @@ impl TaskView {
                 .or(history.start.as_ref().map(|start| start.title.clone()))
                 .unwrap_or_else(|| id.to_string()),
             state: *state,
-            outcome: verdict.map(|verdict| verdict.outcome),
+            standing: standing.cloned(),
+            outcome: verdict.map(|it| it.outcome).or(is_gone.then_some(Outcome::Discarded)),
             flags: verdict.map(|verdict| verdict.flags.clone()).unwrap_or_default(),
             proof: verdict.and_then(|verdict| verdict.proof),
             project: ran
                 .map_or(settings.and_then(|one| one.project.clone()), |ran| ran.project.clone()),
-            branch: work.map(|(change, _)| change.branch.clone()),
-            commit: work.map(|(_, tip)| tip.to_owned()),
+            branch: work.filter(|_| !is_gone).map(|work| work.branch.clone()),
+            commit: work.map(|work| work.tip.clone()),
             provider: ran
                 .and_then(|ran| ran.provider.clone())
                 .or(planned.map(|one| one.provider.clone())),
             fix_rounds: attempt.map(|attempt| attempt.fix_rounds()),
             cost_usd: history.usage().cost_usd,
             summary: attempt.and_then(|attempt| attempt.summary.clone()).or(question),
-            waiting,
+            waiting: found.and_then(|found| found.waiting.clone()),
             kind,
             model: ran
                 .and_then(|ran| ran.model.clone())
@@ -120,29 +143,52 @@ impl TaskView {
             parent: history.origin.as_ref().map(|origin| origin.parent.clone()),
             cron: cron.map(ToString::to_string),
             next_firings: std::iter::successors(next(&now), next).take(3).collect(),
-            base: history.change.as_ref().map(|change| change.base.clone()),
-            start: work.map(|(change, _)| change.start.clone()),
-            diffstat: work.and(history.tip.as_ref()).map(|(_, diffstat)| *diffstat),
-            reason: verdict.and_then(|verdict| verdict.reason.clone()),
+            base: work
+                .map(|work| work.base.clone())
+                .or(history.change.as_ref().map(|it| it.base.clone())),
+            start: work.map(|work| work.start.clone()),
+            checked_tree: verdict.and_then(|verdict| Some(verdict.about.as_ref()?.tree.clone())),
+            clash: match standing {
+                Some(Standing::Clashing(clash)) => Some(clash.clone()),
+                _ => None,
+            },
+            diffstat: work.map(|work| work.diffstat),
+            reason: reason.or(news.clone().filter(|_| verdict.is_none())),
             evidence: verdict.map(|verdict| verdict.evidence.clone()).unwrap_or_default(),
             findings: verdict.map(|verdict| verdict.findings.clone()).unwrap_or_default(),
             output: verdict.and_then(|verdict| verdict.output.clone()),
-            notes: history.attempt.notes.clone(),
+            notes: notes.chain(news.filter(|_| verdict.is_some())).collect(),
             seconds: attempt.map(|attempt| attempt.worked.as_secs_f64()),
-            ended_at: verdict.and(history.ended_at),
+            ended_at: found.and(history.ended_at),
             pull_request: history.pull_request.clone(),
         }
     }
 
-    /// One word for where the task stands, such as `pass` or `todo`.
-    pub fn standing(&self) -> &'static str {
-        match (self.state, self.outcome) {
-            (State::Done | State::Failed, Some(outcome)) => outcome.word(),
-            (state, _) => state.word(),
+    /// One word for lists and headings, such as `pass`, `moved` or `todo`.
+    pub fn label(&self) -> &'static str {
+        match (self.state, self.outcome, &self.standing) {
+            (State::Done | State::Failed, Some(outcome), _) => outcome.word(),
+            (State::Done | State::Failed, None, Some(standing)) if self.branch.is_some() => {
+                standing.word()
+            }
+            (state, ..) => state.word(),
         }
     }
 
-    /// To follow [`TaskView::standing`]; empty if there are none.
+    /// Whether its checks must run again before it has a verdict.
+    pub fn needs_check(&self) -> bool {
+        matches!(self.standing, Some(Standing::Moved | Standing::Stale(_)))
+    }
+
+    /// Whether `cq land --all` has no reason to leave it out, as far as cq knows.
+    pub fn is_ready_to_land(&self) -> bool {
+        (self.state, self.outcome) == (State::Done, Some(Outcome::Pass))
+            && matches!(self.standing, Some(Standing::Passed | Standing::Undone))
+            && self.branch.is_some()
+            && self.waiting.is_none()
+    }
+
+    /// To follow [`TaskView::label`]; empty if there are none.
     pub fn flags_in_brackets(&self) -> String {
         let flags: Vec<&str> = self.flags.iter().map(|flag| flag.word()).collect();
         if flags.is_empty() { String::new() } else { format!(" ({})", flags.join(", ")) }
@@ -153,6 +199,10 @@ impl TaskView {
         let id = self.id.argument();
         match (self.state, self.outcome) {
             (State::Done, _) if self.waiting.is_some() => None,
+            _ if self.needs_check() => Some(format!("cq check {id}")),
+            _ if let Some(clash) = &self.clash => {
+                Some(format!("cq retry {}", clash.parent.as_ref().unwrap_or(&self.id).argument()))
+            }
             (State::Done, Some(Outcome::Pass)) => {
                 self.branch.as_ref().map(|_| format!("cq land {id}"))
             }

@@ -35,6 +35,8 @@ pub struct Report {
     pub providers: BTreeMap<String, ProviderUse>,
     /// Changes from earlier nights that are still in `done/`.
     pub earlier: usize,
+    /// The clashes of those changes.
+    pub earlier_clashes: Vec<LeftOut>,
     /// Tasks from earlier nights that failed or are blocked, latest first.
     pub unanswered: Vec<TaskId>,
     pub drafts: usize,
@@ -102,6 +104,13 @@ impl Report {
         let counts = [
             (with(Outcome::Pass), "passed"),
             (with(Outcome::Review), "to review"),
+            (
+                self.tasks
+                    .iter()
+                    .filter(|task| task.state.is_finished() && task.outcome.is_none())
+                    .count(),
+                "to check again",
+            ),
             (with(Outcome::Blocked), "blocked"),
             (with(Outcome::Fail), "failed"),
             (with(Outcome::Canceled), "canceled"),
@@ -152,20 +161,16 @@ impl Report {
                     .map(|_| format!("**{label}:** {} more below", tasks.len() - FIRST_SCREEN)),
             );
         }
-        let is_dealt_with =
-            |id: &TaskId| self.tasks.iter().any(|task| task.id == *id && task.state != State::Done);
-        let left_out = self.integration.iter().flat_map(|trial| &trial.left_out);
-        let left_out: Vec<&LeftOut> = left_out.filter(|one| !is_dealt_with(&one.id)).collect();
-        lines.extend(
-            left_out.iter().take(FIRST_SCREEN).map(|one| format!("**Clash:** {}", clash_line(one))),
-        );
-        let is_ready = |task: &&TaskView| {
-            (task.state, task.outcome) == (State::Done, Some(Outcome::Pass))
-                && task.branch.is_some()
-                && task.waiting.is_none()
-                && left_out.iter().all(|one| one.id != task.id)
-        };
-        let ready: Vec<&TaskId> = self.tasks.iter().filter(is_ready).map(|task| &task.id).collect();
+        for task in self.tasks.iter().filter(|task| task.needs_check()).take(FIRST_SCREEN) {
+            let why = markdown(task.reason.as_deref().unwrap_or_default());
+            let check = code(&format!("cq check {}", task.id.argument()));
+            lines.push(format!("**Check again:** {}: {why}. Run {check}.", name(&task.id)));
+        }
+        let clashes = self.tasks.iter().filter_map(|task| task.clash.as_ref());
+        let clashes = clashes.chain(&self.earlier_clashes).take(FIRST_SCREEN);
+        lines.extend(clashes.map(|clash| format!("**Clash:** {}", clash_line(clash))));
+        let ready = self.tasks.iter().filter(|task| task.is_ready_to_land());
+        let ready: Vec<&TaskId> = ready.map(|task| &task.id).collect();
         if !ready.is_empty() {
             lines.push(format!(
                 "**Ready to land:** {}. Run `cq review` or `cq land --all`.",
@@ -270,7 +275,7 @@ impl Report {
 pub fn task_section(task: &TaskView) -> String {
     let flags = task.flags_in_brackets();
     let mut blocks =
-        vec![format!("### {}{flags} · {}", task.standing().to_uppercase(), markdown(&task.title))];
+        vec![format!("### {}{flags} · {}", task.label().to_uppercase(), markdown(&task.title))];
 
     let mut facts: Vec<String> = task.reason.iter().map(|reason| markdown(reason)).collect();
     facts.extend((!task.evidence.is_empty()).then(|| markdown(&task.evidence.join(" · "))));
@@ -349,14 +354,16 @@ fn clash_line(left_out: &LeftOut) -> String {
     if let Some(parent) = &left_out.parent {
         return format!("{} is built on {}, and waits for it.", name(&left_out.id), name(parent));
     }
-    let with: Vec<&TaskId> = left_out.with.iter().collect();
-    let with = if with.is_empty() { "the base as it is now".into() } else { names(&with, 5) };
+    let retry = code(&format!("cq retry {}", left_out.id.argument()));
+    let (with, remedy) = match left_out.with.iter().collect::<Vec<_>>().as_slice() {
+        [] => ("the base as it is now".into(), format!("Run {retry}")),
+        others => (names(others, 5), format!("Land the others, then {retry}")),
+    };
     let how = match left_out.reason {
         Clash::Conflict => "conflicts with",
         Clash::Verify => "fails verify together with",
     };
-    let retry = code(&format!("cq retry {}", left_out.id.argument()));
-    format!("{} {how} {with}. Land the others, then {retry}.", name(&left_out.id))
+    format!("{} {how} {with}. {remedy}.", name(&left_out.id))
 }
 
 fn waiting_line(why: &Option<&Waiting>, ids: &[&TaskId], most: usize, zone: Tz) -> String {

@@ -76,7 +76,7 @@ pub fn entries(journal: &str) -> Vec<Entry> {
         let kind = line.split_once("\"event\":\"").and_then(|(_, rest)| rest.split_once('"'));
         let kind = kind.map_or("", |(kind, _)| kind);
         has_work |= kind == "committed" && !line.contains("\"files\":0,");
-        let is_wanted = matches!(kind, "started" | "spent" | "ended" | "landed");
+        let is_wanted = matches!(kind, "started" | "spent" | "ended" | "landed" | "reopened");
         let record = is_wanted.then(|| serde_json::from_str::<Record<Event>>(line).ok()).flatten();
         let Some(Record { at, event, .. }) = record else { continue };
         let project = start.as_ref().and_then(|start| start.project.clone());
@@ -103,7 +103,9 @@ pub fn entries(journal: &str) -> Vec<Entry> {
             last_run = Some(entries.len());
             entries.push(Entry { at, project, model: model.clone(), tally });
         } else if let Some(run) = last_run {
-            (entries[run].tally.changes, entries[run].tally.landed) = (1, 1);
+            let has_landed = matches!(event, Event::Landed(_));
+            entries[run].tally.changes |= usize::from(has_landed);
+            entries[run].tally.landed = usize::from(has_landed);
         }
     }
     entries

@@ -11,13 +11,13 @@ use super::{Keep, Repo, disk, record};
 use crate::error::{Context, Error, Result};
 use crate::system::process::{Captured, Input};
 
-struct Checkout {
+struct UserCheckout {
     dir: PathBuf,
     git_dir: PathBuf,
 }
 
 /// The checkout that is using a branch.
-pub(super) struct Holder {
+pub(super) struct BranchUser {
     pub dir: PathBuf,
     pub is_rebasing: bool,
 }
@@ -33,9 +33,9 @@ impl Repo {
         Ok(self.holder_of(branch)?.map(|holder| holder.dir))
     }
 
-    pub(super) fn holder_of(&self, branch: &str) -> Result<Option<Holder>> {
+    pub(super) fn holder_of(&self, branch: &str) -> Result<Option<BranchUser>> {
         let full = format!("{BRANCHES}{branch}");
-        for Checkout { dir, git_dir } in self.registered()? {
+        for UserCheckout { dir, git_dir } in self.registered()? {
             // A locked worktree may be on a drive that is not plugged in.
             if !dir.exists() && !git_dir.join("locked").exists() {
                 continue;
@@ -50,20 +50,23 @@ impl Repo {
                 Self::open_git_dir(&git_dir)?.alias("HEAD")?
             };
             if is_rebasing || head.as_ref() == Some(&full) {
-                return Ok(Some(Holder { dir: dir.canonicalize().unwrap_or(dir), is_rebasing }));
+                return Ok(Some(BranchUser {
+                    dir: dir.canonicalize().unwrap_or(dir),
+                    is_rebasing,
+                }));
             }
         }
         Ok(None)
     }
 
-    fn registered(&self) -> Result<Vec<Checkout>> {
+    fn registered(&self) -> Result<Vec<UserCheckout>> {
         let main = if self.raw.is_worktree() { &Self::open(self.common_dir())? } else { self };
         let mut checkouts = Vec::new();
         if !main.raw.is_bare() {
             // Nothing leads back from a separate git folder to its work tree.
             let dir =
                 if main.root().join(".git").exists() { main.root() } else { main.common_dir() };
-            checkouts.push(Checkout { dir: dir.into(), git_dir: main.raw.path().into() });
+            checkouts.push(UserCheckout { dir: dir.into(), git_dir: main.raw.path().into() });
         }
         let mut records = disk::children(&self.common_dir().join("worktrees"))?;
         records.retain(|git_dir| !record::is_slot(git_dir));
@@ -72,7 +75,7 @@ impl Repo {
             let Some(link) = disk::existing(fs::read(git_dir.join("gitdir")))? else { continue };
             let mut dir = git_dir.join(path_of(link.trim_ascii_end()));
             dir.pop();
-            checkouts.push(Checkout { dir, git_dir });
+            checkouts.push(UserCheckout { dir, git_dir });
         }
         Ok(checkouts)
     }
@@ -117,7 +120,7 @@ impl Repo {
         .context(doing)?;
         let added = Self::open(&path)?;
         record::share_keys(self.common_dir(), added.raw.path())?;
-        added.git().args(["read-tree", "--reset", "-u", &tip]).run().context(doing)?;
+        added.git().args(["read-tree", "--reset", "-u", &*tip]).run().context(doing)?;
         let files = Files::new(&path, added.raw.path(), added.raw.path(), self);
         files.fill_submodules(&added, &tip, &Keep::default()).context(doing)
     }

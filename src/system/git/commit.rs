@@ -1,19 +1,30 @@
-//! Writing commits. Each is on disk before its id is returned, so no ref can outlive its objects.
+//! Writing commits. A commit must be on disk before a ref points at it, so that no ref can outlive
+//! its objects: [`Repo::commit`] sees to that, and after [`Repo::draft_commit`] the caller must.
 
 use std::time::Duration;
 
 use git2::{Oid, Signature, Time};
 
+use super::program::lossy;
 use super::trees::SUBMODULE;
 use super::{Identity, Repo, disk};
+use crate::domain::object_id::{CommitId, TreeId};
 use crate::error::{Context, Result};
 use crate::system::process::Input;
 
 const SIGNING_TIMEOUT: Duration = Duration::from_secs(10);
 
+pub struct NewCommit<'a> {
+    pub tree: &'a TreeId,
+    pub parents: &'a [&'a CommitId],
+    pub message: &'a str,
+    /// A commit whose author and date of writing the new one keeps.
+    pub written_as: Option<&'a CommitId>,
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Commit {
-    pub id: String,
+    pub id: CommitId,
     /// Why it has no signature, if the user signs their commits.
     pub unsigned: Option<String>,
 }
@@ -23,43 +34,80 @@ impl Repo {
     pub fn commit(
         &self,
         who: &Identity,
-        tree: &str,
-        parents: &[&str],
+        tree: &TreeId,
+        parents: &[&CommitId],
         message: &str,
     ) -> Result<Commit> {
-        let tree = self.tree_id(tree)?;
-        let parents = parents.iter().map(|it| self.id(it)).collect::<Result<Vec<_>>>()?;
-        let message = format!("{}\n", message.replace('\0', "").trim_end());
-        let signed = who.signing.as_ref().map(|it| self.sign(who, it, tree, &parents, &message));
+        let made =
+            self.draft_commit(who, &NewCommit { tree, parents, message, written_as: None })?;
+        self.flush_commits([&made.id]).map(|()| made)
+    }
+
+    /// Like [`Repo::commit`], but does not wait for the disk. Most such commits are thrown away.
+    pub fn draft_commit(&self, who: &Identity, new: &NewCommit<'_>) -> Result<Commit> {
+        let tree = self.tree_id(new.tree)?;
+        let parents = new.parents.iter().map(|it| self.id(it)).collect::<Result<Vec<_>>>()?;
+        let message = format!("{}\n", new.message.replace('\0', "").trim_end());
+        let author = match new.written_as {
+            Some(original) => self.raw.find_commit(self.id(original)?)?.author().to_owned(),
+            None => Signature::now(&who.author.name, &who.author.email)?,
+        };
+        let signed =
+            who.signing.is_some().then(|| self.sign(who, &author, tree, &parents, &message));
         let id = match signed {
             Some(Ok(id)) => id,
-            _ => {
-                let author = Signature::now(&who.author.name, &who.author.email)?;
+            Some(Err(_)) | None => {
                 let committer = Signature::now(&who.committer.name, &who.committer.email)?;
                 self.write_commit([&author, &committer], tree, &parents, &message)
                     .context(|| "cannot commit")?
             }
         };
-        self.flush_commit(id).context(|| "cannot write the commit to disk")?;
         let unsigned = signed.and_then(Result::err).map(|error| error.message);
-        Ok(Commit { id: id.to_string(), unsigned })
+        Ok(Commit { id: CommitId::new(id), unsigned })
+    }
+
+    /// Makes these commits, and the objects that each adds, survive a power cut. Neither git nor
+    /// libgit2 flushes loose objects by default. Packs need nothing.
+    pub fn flush_commits<'a>(&self, commits: impl IntoIterator<Item = &'a CommitId>) -> Result<()> {
+        let flush = || {
+            let mut files = Vec::new();
+            for commit in commits {
+                let commit = self.raw.find_commit(self.id(commit)?)?;
+                let before = commit.parents().next().map(|parent| parent.tree_id());
+                let added = self.objects_added(before, commit.tree_id())?;
+                files.extend(added.into_iter().chain([commit.id()]).map(|id| self.loose_file(id)));
+            }
+            disk::flush(&files)
+        };
+        flush().context(|| "cannot write the commit to disk")
+    }
+
+    /// The blobs and trees of `new` at the paths where it differs from `old`.
+    pub(super) fn objects_added(&self, old: Option<Oid>, new: Oid) -> Result<Vec<Oid>> {
+        let added = self.differences(old, new)?;
+        let blobs = added.files.iter().filter_map(|it| it.new).filter(|it| it.mode != SUBMODULE);
+        Ok(blobs.map(|blob| blob.id).chain(added.trees).collect())
     }
 
     fn sign(
         &self,
         who: &Identity,
-        settings: &[String],
+        author: &Signature<'_>,
         tree: Oid,
         parents: &[Oid],
         message: &str,
     ) -> Result<Oid> {
+        let (when, minutes) = (author.when(), author.when().offset_minutes().abs());
+        let date =
+            format!("@{} {}{:02}{:02}", when.seconds(), when.sign(), minutes / 60, minutes % 60);
         let signed = self
             .git()
-            .env("GIT_AUTHOR_NAME", &who.author.name)
-            .env("GIT_AUTHOR_EMAIL", &who.author.email)
+            .env("GIT_AUTHOR_NAME", lossy(author.name_bytes()))
+            .env("GIT_AUTHOR_EMAIL", lossy(author.email_bytes()))
+            .env("GIT_AUTHOR_DATE", date)
             .env("GIT_COMMITTER_NAME", &who.committer.name)
             .env("GIT_COMMITTER_EMAIL", &who.committer.email)
-            .config(settings)
+            .config(who.signing.iter().flatten())
             .config(["i18n.commitEncoding=UTF-8"])
             .args(["commit-tree", "-S", &tree.to_string()])
             .args(parents.iter().flat_map(|parent| ["-p".into(), parent.to_string()]))
@@ -86,16 +134,5 @@ impl Repo {
         let parents = parents.collect::<Result<Vec<_>, _>>()?;
         let parents: Vec<_> = parents.iter().collect();
         Ok(self.raw.commit(None, author, committer, message, &self.tree(tree)?, &parents)?)
-    }
-
-    /// Neither git nor libgit2 flushes loose objects by default. Packs need nothing.
-    fn flush_commit(&self, id: Oid) -> Result<()> {
-        let commit = self.raw.find_commit(id)?;
-        let before = commit.parents().next().map(|parent| parent.tree_id());
-        let added = self.differences(before, commit.tree_id())?;
-        let blobs = added.files.iter().filter_map(|it| it.new).filter(|it| it.mode != SUBMODULE);
-        let ids = blobs.map(|blob| blob.id).chain(added.trees).chain([id]).map(|id| id.to_string());
-        let objects = self.common_dir().join("objects");
-        disk::flush(&ids.map(|hex| objects.join(&hex[..2]).join(&hex[2..])).collect::<Vec<_>>())
     }
 }

@@ -9,6 +9,7 @@ use super::Repo;
 use super::program::{Git, assignment, lossy};
 use super::trees::{Difference, Entry, LINK, MAX_TEXT, SUBMODULE};
 use crate::domain::change::{Content, Diffstat, FileChange};
+use crate::domain::object_id::TreeIsh;
 use crate::error::{Context, Result};
 
 const MAX_TOTAL_TEXT: usize = 64 << 20;
@@ -17,7 +18,7 @@ const MAX_PATCH: usize = 8 << 20;
 impl Repo {
     /// Text past 8 MiB in a file, or past 64 MiB in all, is [`Content::Opaque`]. The largest files
     /// give way first, so that generated bulk cannot hide a small edit.
-    pub fn changes(&self, from: &str, to: &str) -> Result<Vec<FileChange>> {
+    pub fn changes(&self, from: &impl TreeIsh, to: &impl TreeIsh) -> Result<Vec<FileChange>> {
         let mut sized = Vec::new();
         for file in self.changed_files(from, to)? {
             let blobs = [file.old, file.new].into_iter().flatten().filter(|it| it.is_file());
@@ -34,6 +35,11 @@ impl Repo {
         Ok(changes)
     }
 
+    /// The paths of [`Repo::changes`], without reading any file.
+    pub fn changed_paths(&self, from: &impl TreeIsh, to: &impl TreeIsh) -> Result<Vec<String>> {
+        Ok(self.changed_files(from, to)?.iter().map(|file| lossy(&file.path)).collect())
+    }
+
     fn content(&self, entry: Option<Entry>, room: &mut usize) -> Result<Content> {
         let Some(Entry { mode, id }) = entry else { return Ok(Content::Absent) };
         let blob = if mode == SUBMODULE { None } else { self.blob(id, MAX_TEXT.min(*room))? };
@@ -46,7 +52,7 @@ impl Repo {
     }
 
     /// Counts a renamed file once, as git does.
-    pub fn diffstat(&self, from: &str, to: &str) -> Result<Diffstat> {
+    pub fn diffstat(&self, from: &impl TreeIsh, to: &impl TreeIsh) -> Result<Diffstat> {
         let files = self.changed_files(from, to)?;
         let may_rename =
             files.iter().any(|it| it.old.is_none()) && files.iter().any(|it| it.new.is_none());
@@ -85,13 +91,14 @@ impl Repo {
     }
 
     /// A unified diff with renames found. Past 8 MiB it is cut, and its last line says so.
-    pub fn patch(&self, from: &str, to: &str) -> Result<String> {
+    pub fn patch(&self, from: &impl TreeIsh, to: &impl TreeIsh) -> Result<String> {
         let file = tempfile::NamedTempFile::new()?;
         self.write_patch(from, to, "--patch", file.path())?;
         let mut bytes = Vec::new();
         file.as_file().take(MAX_PATCH as u64 + 1).read_to_end(&mut bytes)?;
         if bytes.len() > MAX_PATCH {
             bytes.truncate(bytes.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1));
+            let (from, to) = (&**from, &**to);
             bytes.extend(format!("[cut at 8 MiB; for the rest: git diff {from} {to}]\n").bytes());
         }
         Ok(lossy(&bytes))
@@ -103,7 +110,7 @@ impl Repo {
     }
 
     fn diff_tree(&self, from: &str, to: &str) -> Result<Git<'static>> {
-        let trees = [self.tree_of(from)?, self.tree_of(to)?];
+        let trees = [self.tree_id(from)?.to_string(), self.tree_id(to)?.to_string()];
         let git = self.git().config(["core.bigFileThreshold=8m", "core.quotePath=false"]);
         Ok(git.args(["diff-tree", "-r", "-M", "--ignore-submodules=none"]).args(trees))
     }

@@ -1,39 +1,17 @@
-//! File locks, flushes and removals that hold up against whatever a run or a crash left behind.
+//! Flushes and removals that hold up against whatever a run or a crash left behind.
 
-use std::fs::{self, File, Permissions, TryLockError};
+use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind as IoKind};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use crate::domain::text;
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Result};
 
-const LOCK_WAIT: Duration = Duration::from_secs(60);
+/// How long cq waits for another cq to let go of a repository or a slot.
+pub(super) const LOCK_WAIT: Duration = Duration::from_secs(60);
 /// git holds a ref's lock for milliseconds.
 const STALE_AFTER: Duration = Duration::from_secs(2);
-
-/// An exclusive lock that lasts while the file, or a copy of its descriptor, is open.
-pub(super) fn lock(path: &Path) -> Result<File> {
-    let started = Instant::now();
-    loop {
-        let file = File::options().read(true).append(true).create(true).open(path);
-        let file = file.context(|| format!("cannot open {}", path.display()))?;
-        match file.try_lock() {
-            // The last holder may have deleted the file that was just locked.
-            Ok(()) if file.metadata()?.nlink() > 0 => return Ok(file),
-            Err(TryLockError::Error(error)) => return Err(error.into()),
-            _ if started.elapsed() > LOCK_WAIT => {
-                let (path, waited) = (path.display(), text::duration(LOCK_WAIT));
-                return Err(Error::failed(format!("another process has held {path} for {waited}")));
-            }
-            _ => {
-                let pause = started.elapsed() / 8;
-                std::thread::sleep(pause.clamp(Duration::from_micros(200), STALE_AFTER / 100));
-            }
-        }
-    }
-}
 
 /// Waits for one of git's `.lock` files to go, and removes it once no live git could hold it.
 pub(super) fn outwait(lock: &Path) -> Result<()> {

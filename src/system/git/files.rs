@@ -4,18 +4,21 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsString;
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::checkouts::link_to;
 use super::keep::BUILD_FILES;
+use super::letter_case::outdated_spellings;
 use super::program::{Git, assignment, fields, lossy, path_of};
 use super::submodules::Source;
 use super::trees::{ATTRIBUTES, Difference, FOLDER, SUBMODULE};
 use super::{Keep, Repo, disk};
+use crate::domain::object_id::CommitId;
 use crate::error::{ErrorKind, Result};
 use crate::system::process::Input;
+use crate::system::store::Lock;
 
 /// Overrides of the user's config, for a whole checkout whose every edit is noticed and saved.
 const SETTINGS: [&str; 8] = [
@@ -54,7 +57,7 @@ pub(super) struct Files {
     pub state: PathBuf,
     pub source: Source,
     pub settings: Vec<OsString>,
-    pub lock: Option<Arc<File>>,
+    pub lock: Option<Arc<Lock>>,
 }
 
 impl Files {
@@ -78,7 +81,8 @@ impl Files {
             .env("GIT_INDEX_FILE", self.index())
             .config(&self.settings)
             .config(SETTINGS)
-            .input(self.lock.as_deref().map_or(Input::None, Input::Lock))
+            .config([format!("core.ignoreCase={}", self.ignores_case())])
+            .input(self.lock.as_ref().map_or(Input::None, |lock| Input::Lock(lock.file())))
     }
 
     /// A link whose target is a commit's id: unlike a file, it cannot be left half written.
@@ -87,9 +91,13 @@ impl Files {
     }
 
     /// The commit last checked out in full.
-    pub fn commit(&self) -> Result<Option<String>> {
+    pub fn commit(&self) -> Result<Option<CommitId>> {
         let noted = disk::existing(fs::read_link(self.note()))?;
-        Ok(noted.map(|commit| commit.to_string_lossy().into_owned()))
+        Ok(noted.map(|commit| CommitId::new(commit.display())))
+    }
+
+    pub fn note_commit(&self, commit: &str) -> Result<()> {
+        Ok(std::os::unix::fs::symlink(commit, self.note())?)
     }
 
     pub fn forget_commit(&self) -> Result<()> {
@@ -134,7 +142,16 @@ impl Files {
         if self.changes_to(repo, commit)?.is_none() {
             disk::remove(&self.index())?;
         }
-        let known = self.staged().and_then(|staged| repo.changed_files(&staged, commit).ok());
+        let mut known = self.staged().and_then(|staged| repo.changed_files(&staged, commit).ok());
+        if self.ignores_case()
+            && let Some(changes) = &known
+        {
+            let outdated = outdated_spellings(changes);
+            outdated.iter().try_for_each(|path| disk::remove(&self.dir.join(path_of(path))))?;
+            if !outdated.is_empty() {
+                known = None;
+            }
+        }
         let was_empty = self.commit()?.is_none() && disk::children(&self.dir)?.len() == 1;
         self.forget_commit()?;
         let (read, outline) = std::thread::scope(|scope| {
@@ -209,7 +226,10 @@ impl Files {
     pub fn switch(&self, repo: &Repo, commit: &str) -> Result<()> {
         self.mend()?;
         let changes = self.changes_to(repo, commit)?;
-        let Some(changes) = changes.filter(|changes| !changes.iter().any(is_submodule)) else {
+        let is_simple = |changes: &Vec<Difference>| {
+            !changes.iter().any(is_submodule) && outdated_spellings(changes).is_empty()
+        };
+        let Some(changes) = changes.filter(is_simple) else {
             let paths = if self.commit()?.is_some() { self.untracked(repo)? } else { Vec::new() };
             return self.reset(repo, commit, &Keep { patterns: Vec::new(), paths });
         };
@@ -297,7 +317,7 @@ impl Files {
         self.show_index()?;
         self.note_staged(commit)?;
         repo.detach_at(repo.id(commit)?)?;
-        Ok(std::os::unix::fs::symlink(commit, self.note())?)
+        self.note_commit(commit)
     }
 
     pub fn untracked(&self, repo: &Repo) -> Result<Vec<String>> {

@@ -8,9 +8,11 @@ use std::time::{Duration, SystemTime};
 use git2::{Index, IndexTime};
 
 use super::files::Files;
+use super::letter_case::EXACT_CASE;
 use super::program::path_of;
-use super::trees::Entry;
+use super::trees::{Entry, MAX_TEXT};
 use super::{Repo, disk};
+use crate::domain::object_id::TreeId;
 use crate::domain::text;
 use crate::error::Result;
 
@@ -91,7 +93,8 @@ impl Files {
         let longest = paths.iter().map(|path| path.len() + 9).max().unwrap_or(1);
         let mut refusals = Vec::new();
         for batch in paths.chunks((ARGUMENT_BYTES / longest).max(1)) {
-            let git = self.git().args(["update-index"]).args(flags).args(["--"]);
+            let git =
+                self.git().config([EXACT_CASE]).args(["update-index"]).args(flags).args(["--"]);
             let said = git.args(batch.iter().map(|path| path_of(path))).run()?.stderr;
             // git exits with 0 after this line, which it does not translate.
             let ignored = said.lines().filter(|line| line.starts_with("Ignoring path"));
@@ -100,18 +103,33 @@ impl Files {
         Ok(refusals)
     }
 
+    /// Whether the file is byte for byte the staged one. git can still call it modified: for its
+    /// mode, or because it was committed with line endings that the attributes would now convert.
+    pub fn has_staged_bytes(&self, repo: &Repo, path: &[u8]) -> Result<bool> {
+        let Some(staged) = self.staged() else { return Ok(false) };
+        let entry = repo.entry(repo.tree_id(&staged)?, path)?.filter(|entry| entry.is_file());
+        let Some(blob) = entry.map(|entry| repo.blob(entry.id, MAX_TEXT)).transpose()?.flatten()
+        else {
+            return Ok(false);
+        };
+        let file = self.dir.join(path_of(path));
+        let is_as_long = |found: fs::Metadata| found.is_file() && found.len() == blob.size() as u64;
+        Ok(file.symlink_metadata().is_ok_and(is_as_long)
+            && fs::read(file).is_ok_and(|it| it == blob.content()))
+    }
+
     pub fn is_index_small(&self) -> Result<bool> {
         Ok(fs::metadata(self.index())?.len() < SMALL_INDEX)
     }
 
     /// libgit2 saves a process, but rejects some names and the absent blobs of a partial clone.
-    pub fn write_tree(&self, repo: &Repo) -> Result<String> {
+    pub fn write_tree(&self, repo: &Repo) -> Result<TreeId> {
         if self.is_index_small()?
             && let Ok(mut index) = Index::open_ext(&self.index(), repo.raw.object_format())
             && let Ok(tree) = index.write_tree_to(&repo.raw)
         {
-            return Ok(tree.to_string());
+            return Ok(TreeId::new(tree));
         }
-        Ok(self.git().args(["write-tree"]).run()?.text())
+        Ok(TreeId::new(self.git().args(["write-tree"]).run()?.text()))
     }
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 use super::Repo;
 use super::program::{fields, lossy};
 use super::refs::BRANCHES;
+use crate::domain::object_id::CommitId;
 use crate::domain::settings::Globs;
 use crate::error::{Context, Result};
 
@@ -20,7 +21,7 @@ impl Repo {
     }
 
     /// Whether this checkout holds nothing but `tip` and what matches `cache`.
-    pub fn holds_only(&self, tip: &str, cache: &Globs) -> Result<bool> {
+    pub fn holds_only(&self, tip: &CommitId, cache: &Globs) -> Result<bool> {
         let others = self.git().args(["ls-files", "-z", "--others", "--directory"]).run()?;
         Ok(fields(&others.stdout).all(|path| cache.matches(lossy(path).trim_end_matches('/')))
             && self.target("HEAD")? == Some(self.id(tip)?)

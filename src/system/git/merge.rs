@@ -1,37 +1,43 @@
-//! Applying one change to another commit, and fast-forwarding the user's branch.
+//! Applying one change to another commit, and moving the user's own branch.
 
 use std::fs;
 use std::path::Component;
 
 use super::Repo;
 use super::program::{Git, fields, lossy, path_of};
+use crate::domain::object_id::{CommitId, TreeId, TreeIsh};
 use crate::domain::text;
 use crate::error::{Context, Error, Result};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Merge {
     Clean {
-        tree: String,
+        tree: TreeId,
     },
     /// The tree holds conflict markers.
     Conflict {
-        tree: String,
+        tree: TreeId,
         paths: Vec<String>,
     },
 }
 
 impl Repo {
     /// Applies just the change `start..tip` to `onto`, under the merge attributes of `onto`.
-    pub fn apply(&self, onto: &str, start: &str, tip: &str) -> Result<Merge> {
+    pub fn apply(
+        &self,
+        onto: &impl TreeIsh,
+        start: &impl TreeIsh,
+        tip: &impl TreeIsh,
+    ) -> Result<Merge> {
         let (onto, start, tip) = (self.tree_id(onto)?, self.tree_id(start)?, self.tree_id(tip)?);
         if onto == start {
-            return Ok(Merge::Clean { tree: tip.to_string() });
+            return Ok(Merge::Clean { tree: TreeId::new(tip) });
         }
         if tip == start || tip == onto {
-            return Ok(Merge::Clean { tree: onto.to_string() });
+            return Ok(Merge::Clean { tree: TreeId::new(onto) });
         }
-        if let Some(tree) = self.merge_disjoint(start, onto, tip)? {
-            return Ok(Merge::Clean { tree: tree.to_string() });
+        if let Some(files) = self.untouched_by(onto, start, tip)? {
+            return Ok(Merge::Clean { tree: TreeId::new(self.with_files(onto, &files)?) });
         }
         // git 2.39 has neither `--merge-base` nor `--attr-source`. Stand-in commits give it the
         // base, and a work tree of nothing but attributes files gives it the rules.
@@ -53,7 +59,7 @@ impl Repo {
             .args(sides.map(|side| side.to_string()))
             .output()?;
         let mut printed = fields(&output.stdout).map(lossy);
-        let (tree, paths) = (printed.next(), printed.collect());
+        let (tree, paths) = (printed.next().map(TreeId::new), printed.collect());
         match (output.code, tree) {
             (Some(0), Some(tree)) => Ok(Merge::Clean { tree }),
             (Some(1), Some(tree)) => Ok(Merge::Conflict { tree, paths }),
@@ -64,59 +70,66 @@ impl Repo {
         }
     }
 
-    /// Whether the change `start..tip` is in `base`, by a merge or in other commits.
-    pub fn holds_change(&self, base: &str, start: &str, tip: &str) -> Result<bool> {
-        const LOOKS_BACK: usize = 500;
-        if self.contains(base, tip)? {
-            return Ok(true);
+    /// The files in which [`Repo::apply`] would conflict. It usually writes nothing to find out.
+    pub fn conflicts(
+        &self,
+        onto: &CommitId,
+        start: &CommitId,
+        tip: &CommitId,
+    ) -> Result<Vec<String>> {
+        let trees = (self.tree_id(onto)?, self.tree_id(start)?, self.tree_id(tip)?);
+        if trees.0 == trees.1 || self.untouched_by(trees.0, trees.1, trees.2)?.is_some() {
+            return Ok(Vec::new());
         }
-        let (files, base_tree) = (self.changed_files(start, tip)?, self.tree_id(base)?);
-        for file in &files {
-            if self.entry(base_tree, &file.path)? == file.old {
-                return Ok(false);
-            }
-        }
-        if let Merge::Clean { tree } = self.apply(base, start, tip)? {
-            return Ok(!files.is_empty() && tree == base_tree.to_string());
-        }
-        // Later commits may have rewritten the very lines that a squash brought.
-        let mut history = self.raw.revwalk()?;
-        history.push(self.id(base)?)?;
-        history.hide(self.id(start)?)?;
-        'commits: for commit in history.take(LOOKS_BACK) {
-            let tree = self.raw.find_commit(commit?)?.tree_id();
-            for file in &files {
-                if self.entry(tree, &file.path)? != file.new {
-                    continue 'commits;
-                }
-            }
-            return Ok(true);
-        }
-        Ok(false)
+        Ok(match self.apply(onto, start, tip)? {
+            Merge::Clean { .. } => Vec::new(),
+            Merge::Conflict { paths, .. } => paths,
+        })
     }
 
     /// Fast-forwards the user's branch, and their files if it is checked out. Changes nothing if
     /// that would overwrite a file of theirs, tracked, untracked or ignored.
-    pub fn advance(&self, branch: &str, from: &str, to: &str) -> Result<()> {
-        if self.branch_tip(branch)?.as_deref() != Some(from) {
-            return Err(Error::failed(format!("`{branch}` has moved")).hint("try again"));
-        }
+    pub fn advance(&self, branch: &str, from: &CommitId, to: &CommitId) -> Result<()> {
         if !self.contains(to, from)? {
             return Err(Error::failed(format!("{to} is not ahead of `{branch}`")));
         }
-        let Some(holder) = self.holder_of(branch)? else {
+        let merge =
+            ["merge", "--quiet", "--ff-only", "--no-autostash", "--no-overwrite-ignore", to];
+        self.move_users_branch(branch, from, to, &merge)
+            .context(|| format!("cannot advance `{branch}`"))
+    }
+
+    /// The reverse of [`Repo::advance`], with the same care. What the user has staged stays staged.
+    pub fn rewind(&self, branch: &str, from: &CommitId, to: &CommitId) -> Result<()> {
+        let switch = ["switch", "--quiet", "--no-track", "--no-overwrite-ignore", "-C", branch, to];
+        self.move_users_branch(branch, from, to, &switch)
+            .context(|| format!("cannot move `{branch}` back"))
+    }
+
+    /// `command` is the git command that does it in a checkout of the branch.
+    fn move_users_branch(
+        &self,
+        branch: &str,
+        from: &CommitId,
+        to: &CommitId,
+        command: &[&str],
+    ) -> Result<()> {
+        if self.branch_tip(branch)?.as_ref() != Some(from) {
+            return Err(Error::failed("it has just moved").hint("try again"));
+        }
+        let Some(user) = self.holder_of(branch)? else {
             return self.move_branch(branch, Some(from), to);
         };
-        let dir = text::shell_word(&holder.dir.to_string_lossy());
-        if holder.is_rebasing {
-            return Err(Error::failed(format!("`{branch}` is being rebased in {dir}"))
+        let dir = text::shell_word(&user.dir.to_string_lossy());
+        if user.is_rebasing {
+            return Err(Error::failed(format!("it is being rebased in {dir}"))
                 .hint(format!("finish that first: git -C {dir} status")));
         }
-        let merged = Git::in_dir(&holder.dir)
+        let moved = Git::in_dir(&user.dir)
             .env("GIT_REFLOG_ACTION", "cq")
             .config([format!("branch.{branch}.mergeOptions=")])
-            .args(["merge", "--quiet", "--ff-only", "--no-autostash", "--no-overwrite-ignore", to])
+            .args(command)
             .run();
-        merged.map(drop).context(|| format!("cannot advance `{branch}` in {dir}"))
+        moved.map(drop).context(|| format!("in {dir}"))
     }
 }

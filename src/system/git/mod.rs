@@ -1,19 +1,21 @@
 //! libgit2 and the git program behind one API. libgit2 handles refs, objects and worktree
 //! records; the program moves file content, since only it applies every filter and ignore rule.
-//! Nothing here changes a repository's config or runs its hooks. Object ids are hex strings.
+//! Nothing here changes a repository's config or runs its hooks.
 
+mod base_history;
 mod checkouts;
 mod commit;
 mod diff;
 mod disk;
+mod empty_objects;
 mod files;
-mod graft;
 mod index;
 mod keep;
 mod leftovers;
-mod lent;
+mod letter_case;
 mod log;
 mod merge;
+mod mix_trees;
 mod preflight;
 mod program;
 mod record;
@@ -23,17 +25,19 @@ mod repo;
 mod snapshot;
 mod submodules;
 mod trees;
+mod user_worktree;
 mod worktree;
 
+pub use base_history::{BaseHistory, FoundChange, SoughtChange};
 pub use checkouts::is_dirty;
-pub use commit::Commit;
+pub use commit::{Commit, NewCommit};
 pub use keep::Keep;
 pub use log::Logged;
 pub use merge::Merge;
 pub use preflight::{Identity, version};
 pub use remote::{Base, Basis, Remote};
 pub use repo::Repo;
-pub use snapshot::Snapshot;
+pub use snapshot::{Remarks, WorkSnapshot};
 pub use worktree::Worktree;
 
 use crate::error::{Error, ErrorKind, Result};

@@ -36,6 +36,10 @@ pub(super) struct Person {
 }
 
 impl Identity {
+    pub fn signs(&self) -> bool {
+        self.signing.is_some()
+    }
+
     /// For throwaway commits.
     pub fn unsigned(&self) -> Self {
         Self { signing: None, ..self.clone() }

@@ -108,10 +108,12 @@ impl<'a> Git<'a> {
         tracing::debug!(args = ?&args[..args.len().min(8)], dir = ?command.get_current_dir(), "git");
         capture(command.args(args), input, timeout).map_err(|error| {
             match (error.kind, command.get_current_dir()) {
-                (ErrorKind::NotFound, Some(dir)) if !dir.is_dir() => {
+                (ErrorKind::NotInstalled, Some(dir)) if !dir.is_dir() => {
                     Error::failed(format!("{} was deleted", dir.display()))
                 }
-                (ErrorKind::NotFound, _) => error.hint("install git, or add its folder to PATH"),
+                (ErrorKind::NotInstalled, _) => {
+                    error.hint("install git, or add its folder to PATH")
+                }
                 _ => error,
             }
         })

@@ -7,26 +7,66 @@ use git2::{ErrorCode, Oid};
 
 use super::program::lossy;
 use super::{Repo, disk, found};
+use crate::domain::object_id::CommitId;
 use crate::domain::text;
 use crate::error::{Context, Error, Result};
+use crate::system::store::Lock;
 
 pub(super) const BRANCHES: &str = "refs/heads/";
 const KEPT: &str = "refs/cq/";
 const PATIENCE: Duration = Duration::from_secs(5);
 
 impl Repo {
-    pub fn branch_tip(&self, name: &str) -> Result<Option<String>> {
-        Ok(self.target(&format!("{BRANCHES}{name}"))?.map(|id| id.to_string()))
+    pub fn branch_tip(&self, name: &str) -> Result<Option<CommitId>> {
+        Ok(self.target(&format!("{BRANCHES}{name}"))?.map(CommitId::new))
+    }
+
+    /// Every commit that the reflog of a branch, such as `main` or `origin/main`, shows as its tip.
+    pub fn former_tips(&self, branch: &str) -> Result<Vec<CommitId>> {
+        let Some(reference) = found(self.raw.resolve_reference_from_short_name(branch))? else {
+            return Ok(Vec::new());
+        };
+        let log = self.raw.reflog(&lossy(reference.name_bytes()))?;
+        Ok(log
+            .iter()
+            .flat_map(|entry| [entry.id_new(), entry.id_old()])
+            .map(CommitId::new)
+            .collect())
+    }
+
+    /// The present name of a branch that `git branch --move` has renamed.
+    pub fn renamed_to(&self, old_name: &str) -> Result<Option<String>> {
+        let renaming = format!("Branch: renamed {BRANCHES}{old_name} to ");
+        for (name, _) in self.branches("")? {
+            let log = self.raw.reflog(&format!("{BRANCHES}{name}"))?;
+            let renames = |entry: git2::ReflogEntry<'_>| {
+                entry.message_bytes().is_some_and(|said| said.starts_with(renaming.as_bytes()))
+            };
+            if log.iter().any(renames) {
+                return Ok(Some(name));
+            }
+        }
+        Ok(None)
     }
 
     /// The name and tip of each branch whose name starts with `prefix`, in name order.
-    pub fn branches(&self, prefix: &str) -> Result<Vec<(String, String)>> {
+    pub fn branches(&self, prefix: &str) -> Result<Vec<(String, CommitId)>> {
         self.list(BRANCHES, prefix)
     }
 
     /// Moves a branch that is still at `from`, or with `None` creates it.
-    pub fn move_branch(&self, name: &str, from: Option<&str>, to: &str) -> Result<()> {
+    pub fn move_branch(&self, name: &str, from: Option<&CommitId>, to: &CommitId) -> Result<()> {
         self.refuse_checked_out(name)?;
+        self.move_branch_in_use(name, from, to)
+    }
+
+    /// For a branch whose checkout, if it has one, already holds the files of `to`.
+    pub fn move_branch_in_use(
+        &self,
+        name: &str,
+        from: Option<&CommitId>,
+        to: &CommitId,
+    ) -> Result<()> {
         let (full, to) = (format!("{BRANCHES}{name}"), self.id(to)?);
         let from = from.map(|from| self.id(from)).transpose()?;
         let updated = self.exclusively(|| {
@@ -57,7 +97,7 @@ impl Repo {
     }
 
     /// Keeps `commit` reachable as `refs/cq/<name>`, and returns that full name.
-    pub fn keep(&self, name: &str, commit: &str) -> Result<String> {
+    pub fn keep(&self, name: &str, commit: &CommitId) -> Result<String> {
         let (full, id) = (format!("{KEPT}{name}"), self.id(commit)?);
         self.exclusively(|| self.retrying(&full, || self.raw.reference(&full, id, true, "cq")))
             .and_then(|_| self.flush_ref(&full))
@@ -66,8 +106,12 @@ impl Repo {
     }
 
     /// Names as [`Repo::keep`] and [`Repo::forget`] take them, with their commits.
-    pub fn kept(&self, prefix: &str) -> Result<Vec<(String, String)>> {
+    pub fn kept(&self, prefix: &str) -> Result<Vec<(String, CommitId)>> {
         self.list(KEPT, prefix)
+    }
+
+    pub fn kept_commit(&self, name: &str) -> Result<Option<CommitId>> {
+        Ok(self.target(&format!("{KEPT}{name}"))?.map(CommitId::new))
     }
 
     pub fn forget(&self, name: &str) -> Result<()> {
@@ -95,12 +139,12 @@ impl Repo {
             .and_then(|it| it.symbolic_target_bytes().map(lossy)))
     }
 
-    fn list(&self, namespace: &str, prefix: &str) -> Result<Vec<(String, String)>> {
+    fn list(&self, namespace: &str, prefix: &str) -> Result<Vec<(String, CommitId)>> {
         let mut listed = Vec::new();
         for reference in self.raw.references_glob(&format!("{namespace}{prefix}*"))? {
             let reference = reference?;
             let name = lossy(&reference.name_bytes()[namespace.len()..]);
-            listed.extend(reference.target().map(|id| (name, id.to_string())));
+            listed.extend(reference.target().map(|id| (name, CommitId::new(id))));
         }
         listed.sort();
         Ok(listed)
@@ -123,7 +167,8 @@ impl Repo {
     }
 
     pub(super) fn exclusively<T>(&self, update: impl FnOnce() -> Result<T>) -> Result<T> {
-        let lock = disk::lock(&self.common_dir().join("cq.flock"))?;
+        let lock = Lock::wait_up_to(&self.common_dir().join("cq.flock"), disk::LOCK_WAIT)?;
+        let lock = lock.file();
         // The file is empty between updates. If it is not, a cq died in one, and the locks that
         // all refs share may be its own. At any other time they are the user's.
         if lock.metadata()?.len() > 0 {

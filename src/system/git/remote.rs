@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::program::{Git, lossy};
 use super::refs::BRANCHES;
 use super::{Repo, found};
+use crate::domain::object_id::CommitId;
 use crate::error::{Context, Error, ErrorKind, Result};
 
 const FETCH_TIMEOUT: Duration = Duration::from_secs(2 * 60);
@@ -12,7 +13,7 @@ const PUSH_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 const REMOTES: &str = "refs/remotes/";
 
 /// Which of a branch and its upstream to build on.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Basis {
     /// Whichever contains the other, or else the local branch.
     Newest,
@@ -24,7 +25,7 @@ pub enum Basis {
 pub struct Base {
     /// `main` or `origin/main`.
     pub name: String,
-    pub commit: String,
+    pub commit: CommitId,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -69,7 +70,7 @@ impl Repo {
         let upstream = match self.upstream(name)? {
             Some(Upstream { here, .. }) => self.target(&here)?.map(|id| Base {
                 name: here.trim_start_matches(REMOTES).into(),
-                commit: id.to_string(),
+                commit: CommitId::new(id),
             }),
             None => None,
         };
@@ -88,7 +89,7 @@ impl Repo {
             (Some(only), None) | (None, Some(only)) => Ok(only),
             (None, None) => match self.raw.revparse_single(name).and_then(|it| it.peel_to_commit())
             {
-                Ok(commit) => Ok(Base { name: name.into(), commit: commit.id().to_string() }),
+                Ok(commit) => Ok(Base { name: name.into(), commit: CommitId::new(commit.id()) }),
                 Err(_) => {
                     let cause = format!("{} has no branch `{name}`", self.root().display());
                     Err(Error::new(ErrorKind::NotFound, cause)
@@ -98,11 +99,33 @@ impl Repo {
         }
     }
 
+    /// The tips of a base branch and then of its upstream, as far as they exist and differ.
+    pub fn base_tips(&self, name: &str) -> Result<Vec<CommitId>> {
+        let mut tips = Vec::new();
+        for basis in [Basis::Local, Basis::Upstream] {
+            match self.base(name, basis) {
+                Err(error) if error.kind == ErrorKind::NotFound => {}
+                base => tips.push(base?.commit),
+            }
+        }
+        tips.dedup();
+        Ok(tips)
+    }
+
+    /// Every commit that the reflogs show as the tip of a base branch or of its upstream.
+    pub fn former_base_tips(&self, name: &str) -> Result<Vec<CommitId>> {
+        let mut tips = self.former_tips(name)?;
+        if let Some(upstream) = self.upstream(name)? {
+            tips.extend(self.former_tips(&upstream.here)?);
+        }
+        Ok(tips)
+    }
+
     /// The tips that only the user and their upstream write: HEAD and the default branch.
-    pub(super) fn trusted_commits(&self) -> Result<Vec<String>> {
+    pub(super) fn trusted_commits(&self) -> Result<Vec<CommitId>> {
         // Either may be absent, as in a repository with no commits.
         let base = self.default_branch().and_then(|name| self.base(&name, Basis::Newest)).ok();
-        let head = self.target("HEAD")?.map(|id| id.to_string());
+        let head = self.target("HEAD")?.map(CommitId::new);
         Ok(base.map(|base| base.commit).into_iter().chain(head).collect())
     }
 
@@ -112,7 +135,7 @@ impl Repo {
     }
 
     /// The branch's tip on the remote, now present here; `None` if the remote lacks the branch.
-    pub fn fetch_branch(&self, remote: &str, branch: &str) -> Result<Option<String>> {
+    pub fn fetch_branch(&self, remote: &str, branch: &str) -> Result<Option<CommitId>> {
         let upstream = Upstream::named(remote, branch);
         let git = online(|| self.git())?.timeout(FETCH_TIMEOUT);
         let listed = git.args(["ls-remote", "--", remote, &upstream.there]).run();
@@ -121,7 +144,7 @@ impl Repo {
             return Ok(None);
         }
         self.fetch_upstream(&upstream)?;
-        Ok(self.target(&upstream.here)?.map(|id| id.to_string()))
+        Ok(self.target(&upstream.here)?.map(CommitId::new))
     }
 
     fn fetch_upstream(&self, Upstream { remote, there, here }: &Upstream) -> Result<()> {
@@ -136,12 +159,37 @@ impl Repo {
     /// The remote that `base` follows, else `origin`, else the only one.
     pub fn remote_for(&self, base: &str) -> Result<Option<Remote>> {
         let followed = self.upstream(base)?.map(|upstream| upstream.remote);
-        let Some(name) = followed.or(self.default_remote()?) else { return Ok(None) };
+        followed.or(self.default_remote()?).map_or(Ok(None), |name| self.remote(name))
+    }
+
+    /// Where `git push` would send `branch` if it had been made from `base` by hand.
+    pub fn push_remote(&self, branch: &str, base: &str) -> Result<Option<Remote>> {
+        let own = [branch, base].map(|name| format!("branch.{name}.pushRemote"));
+        for key in own.into_iter().chain(["remote.pushDefault".into()]) {
+            if let Some(name) = self.setting(&key)? {
+                let unknown =
+                    Error::usage(format!("git's `{key}` is `{name}`, which is no remote"));
+                return self.remote(name)?.ok_or(unknown.hint("git remote -v")).map(Some);
+            }
+        }
+        self.remote_for(base)
+    }
+
+    pub fn remote(&self, name: String) -> Result<Option<Remote>> {
         Ok(self.setting(&format!("remote.{name}.url"))?.map(|url| Remote { name, url }))
     }
 
+    /// The tips of the branches of this name that the remotes had when they were last seen.
+    pub fn remote_tips(&self, branch: &str) -> Result<Vec<CommitId>> {
+        let mut tips = Vec::new();
+        for remote in self.remotes()? {
+            tips.extend(self.target(&Upstream::named(&remote, branch).here)?.map(CommitId::new));
+        }
+        Ok(tips)
+    }
+
     /// Never forced.
-    pub fn push(&self, remote: &str, commit: &str, branch: &str) -> Result<()> {
+    pub fn push(&self, remote: &str, commit: &CommitId, branch: &str) -> Result<()> {
         let doing = || format!("cannot push `{branch}` to {remote}");
         let git = || online(|| self.git()).map(|git| git.timeout(PUSH_TIMEOUT));
         // The upload is normally the work of the pre-push hook.

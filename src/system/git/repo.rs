@@ -23,7 +23,7 @@ impl Repo {
         Self::find(path, Flags::NO_SEARCH)?.ok_or_else(|| {
             let cause =
                 if path.exists() { "is not the top of a git repository" } else { "does not exist" };
-            Error::new(ErrorKind::NotFound, format!("{} {cause}", path.display()))
+            Error::new(ErrorKind::NoRepository, format!("{} {cause}", path.display()))
                 .hint("correct the project's `path` in cq.toml")
         })
     }
@@ -81,6 +81,10 @@ impl Repo {
     /// The git folder that all of the repository's worktrees share.
     pub fn common_dir(&self) -> &Path {
         &self.common_dir
+    }
+
+    pub fn is_shallow(&self) -> bool {
+        self.raw.is_shallow()
     }
 
     pub(super) fn git(&self) -> Git<'static> {

@@ -1,19 +1,28 @@
 //! Turning what a run left in a folder into a tree. It does the work of `git add -A` with plumbing
 //! commands, which can leave out untracked paths alone and never run git in a nested repository.
 
+use std::collections::HashSet;
+
 use super::files::Files;
 use super::keep::{Keep, Spared};
+use super::letter_case::EXACT_CASE;
 use super::program::{fields, lossy, path_of};
 use super::{Repo, disk};
+use crate::domain::object_id::TreeId;
 use crate::domain::text;
 use crate::error::{Error, ErrorKind, Result};
 use crate::system::process::Captured;
 
 const MAX_NESTING: usize = 16;
 
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct WorkSnapshot {
+    pub tree: TreeId,
+    pub remarks: Remarks,
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Snapshot {
-    pub tree: String,
+pub struct Remarks {
     /// What the reader of the report should know.
     pub notes: Vec<String>,
     /// Some edits are not in the tree; the notes say which.
@@ -30,7 +39,7 @@ struct Edits {
 }
 
 impl Files {
-    pub fn snapshot(&self, repo: &Repo, leave_out: &Keep) -> Result<Snapshot> {
+    pub fn snapshot(&self, repo: &Repo, leave_out: &Keep) -> Result<WorkSnapshot> {
         if self.was_deleted()? {
             return Err(Error::failed("its folder was deleted"));
         }
@@ -40,19 +49,24 @@ impl Files {
         let forced = if self.is_index_shown() { Vec::new() } else { self.force_added(&spared)? };
         self.mend()?;
         let stage = || {
-            let mut snapshot = Snapshot::default();
-            self.stage(repo, &spared, &mut snapshot)?;
+            let mut remarks = Remarks::default();
+            self.stage(repo, &spared, &mut remarks)?;
             self.update_index(&["--add", "--replace"], &forced)?;
-            self.snapshot_submodules(repo, &commit, leave_out, &mut snapshot)?;
-            Ok(Snapshot { tree: self.write_tree(repo)?, ..snapshot })
+            self.snapshot_submodules(repo, &commit, leave_out, &mut remarks)?;
+            let tree = self.write_tree(repo)?;
+            if repo.adds_empty_object(repo.tree_id(&commit)?, repo.id(&tree)?)? {
+                return Err(Error::failed("one of git's objects is empty"));
+            }
+            Ok(WorkSnapshot { tree, remarks })
         };
         let first = if self.index().exists() { stage() } else { Err(Error::failed("no index")) };
         let snapshot = match first {
             Err(error) if error.kind != ErrorKind::DiskFull => {
                 tracing::warn!(%error, "staging again with a new index");
                 disk::unprotect_all(&self.dir)?;
+                repo.remove_empty_objects()?;
                 disk::remove(&self.index())?;
-                self.git().args(["read-tree", &commit]).run()?;
+                self.git().args(["read-tree", &*commit]).run()?;
                 stage()?
             }
             first => first?,
@@ -62,13 +76,13 @@ impl Files {
         Ok(snapshot)
     }
 
-    fn stage(&self, repo: &Repo, spared: &Spared<'_>, snapshot: &mut Snapshot) -> Result<()> {
+    fn stage(&self, repo: &Repo, spared: &Spared<'_>, remarks: &mut Remarks) -> Result<()> {
         for _ in 0..MAX_NESTING {
-            let Edits { written, deleted, nested } = self.edits(spared)?;
+            let Edits { written, deleted, nested } = self.edits(repo, spared)?;
             self.update_index(&["--force-remove"], &deleted)?;
             for refusal in self.update_index(&["--add", "--remove", "--replace"], &written)? {
-                snapshot.incomplete = true;
-                snapshot.notes.push(format!("git refused a file: {refusal}"));
+                remarks.incomplete = true;
+                remarks.notes.push(format!("git refused a file: {refusal}"));
             }
             if nested.is_empty() {
                 return Ok(());
@@ -82,7 +96,7 @@ impl Files {
                 let git = self.git().args(["update-index", "--add", "--replace", "--cacheinfo"]);
                 git.args([path_of(&entry)]).run()?;
                 let name = text::code(&lossy(&folder));
-                snapshot.notes.push(format!(
+                remarks.notes.push(format!(
                     "{name} is a git repository of its own: its files are committed, its history is not"
                 ));
             }
@@ -90,13 +104,10 @@ impl Files {
         Err(Error::failed(format!("it has repositories nested more than {MAX_NESTING} deep")))
     }
 
-    fn edits(&self, spared: &Spared<'_>) -> Result<Edits> {
+    fn edits(&self, repo: &Repo, spared: &Spared<'_>) -> Result<Edits> {
         let (tracked, untracked) = std::thread::scope(|scope| {
             let untracked = scope.spawn(|| {
-                self.persisting(|| {
-                    let git = self.git().args(["ls-files", "-z", "--others", "--exclude-standard"]);
-                    git.run().and_then(|listed| self.saw_every_folder(listed))
-                })
+                self.persisting(|| self.list_new().and_then(|listed| self.saw_every_folder(listed)))
             });
             let tracked = self.git().args(["diff-files", "-z", "--ignore-submodules=dirty"]).run();
             (tracked, untracked.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
@@ -113,14 +124,27 @@ impl Files {
                 _ => edits.written.push(path.into()),
             }
         }
+        let mut new = Vec::new();
         for path in fields(&untracked.stdout) {
-            if !spared.covers(path)? {
-                let list =
-                    if path.ends_with(b"/") { &mut edits.nested } else { &mut edits.written };
-                list.push(path.into());
-            }
+            new.extend((!spared.covers(path)?).then(|| path.to_vec()));
+        }
+        self.drop_ignored_in_any_case(repo, &mut new)?;
+        let respelt: HashSet<Vec<u8>> = self.respelt(&mut new)?.into_iter().collect();
+        edits.written.retain(|path| !respelt.contains(path));
+        edits.deleted.extend(respelt);
+        for path in new {
+            let list = if path.ends_with(b"/") { &mut edits.nested } else { &mut edits.written };
+            list.push(path);
         }
         Ok(edits)
+    }
+
+    /// By exact case, or git would hide a file whose name differs from a tracked one's only in that.
+    fn list_new(&self) -> Result<Captured> {
+        self.git()
+            .config([EXACT_CASE])
+            .args(["ls-files", "-z", "--others", "--exclude-standard"])
+            .run()
     }
 
     /// git only warns of a folder that it cannot read, and leaves its files out.
@@ -129,7 +153,7 @@ impl Files {
             return Ok(listed);
         }
         disk::unprotect_all(&self.dir)?;
-        self.git().args(["ls-files", "-z", "--others", "--exclude-standard"]).run()
+        self.list_new()
     }
 
     /// The ignored files that a run added with its own git commands.

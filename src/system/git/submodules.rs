@@ -11,8 +11,10 @@ use std::time::Duration;
 use super::files::Files;
 use super::program::{assignment, fields, lossy, path_of};
 use super::remote::online;
+use super::snapshot::Remarks;
 use super::trees::SUBMODULE;
-use super::{Keep, Repo, Snapshot, disk};
+use super::{Keep, Repo, disk};
+use crate::domain::object_id::CommitId;
 use crate::domain::text;
 use crate::error::{Context, Error, Result};
 
@@ -98,7 +100,7 @@ impl Files {
     fn trusted_urls(&self, repo: &Repo, commit: &str) -> Result<BTreeMap<String, String>> {
         let users = self.source.open().ok();
         let (commits, parent_url) = match (&self.source.origin, &users) {
-            (Origin::Submodule(url), _) => (vec![commit.to_owned()], url.clone()),
+            (Origin::Submodule(url), _) => (vec![CommitId::new(commit)], url.clone()),
             (Origin::Project, Some(users)) => {
                 let remote = users.remote_for("HEAD")?.map(|remote| remote.url);
                 (users.trusted_commits()?, remote.or(Some(users.root().to_string_lossy().into())))
@@ -136,7 +138,7 @@ impl Files {
         repo: &Repo,
         commit: &str,
         leave_out: &Keep,
-        snapshot: &mut Snapshot,
+        remarks: &mut Remarks,
     ) -> Result<()> {
         for submodule in self.submodules(repo, commit)? {
             let dir = &submodule.files.dir;
@@ -148,29 +150,31 @@ impl Files {
             }
             let name = text::code(&submodule.name());
             let Some(inner) = submodule.filled()? else {
-                snapshot.incomplete = true;
+                remarks.incomplete = true;
                 let files = submodule.rescue_files()?;
-                snapshot.notes.push(format!(
+                remarks.notes.push(format!(
                     "files written in the empty submodule {name} cannot be committed; they are in {files}"
                 ));
                 continue;
             };
             let edited = submodule.files.snapshot(&inner, &submodule.narrow(leave_out))?;
-            snapshot.incomplete |= edited.incomplete;
-            snapshot.notes.extend(edited.notes.iter().map(|note| format!("in {name}, {note}")));
+            remarks.incomplete |= edited.remarks.incomplete;
+            remarks
+                .notes
+                .extend(edited.remarks.notes.iter().map(|note| format!("in {name}, {note}")));
             let pinned = submodule.published_head(&inner)?.unwrap_or(submodule.commit.clone());
             let entry = [format!("160000,{pinned},").as_bytes(), &submodule.path].concat();
             self.git()
                 .args(["update-index", "--add", "--cacheinfo"])
                 .args([path_of(&entry)])
                 .run()?;
-            if edited.tree != inner.tree_of(&pinned)? {
+            if edited.tree != inner.tree_of(&CommitId::new(&pinned))? {
                 let patch = submodule.rescue_path(&format!("{}.patch", edited.tree))?;
                 inner.write_patch(&pinned, &edited.tree, "--binary", &patch)?;
                 disk::flush(std::slice::from_ref(&patch))?;
                 let patch = text::code(&patch.to_string_lossy());
-                snapshot.incomplete = true;
-                snapshot.notes.push(format!(
+                remarks.incomplete = true;
+                remarks.notes.push(format!(
                     "edits in the submodule {name} cannot be committed here; they are saved in {patch}"
                 ));
             }

@@ -6,6 +6,7 @@ use git2::{Blob, Oid, Tree, TreeEntry};
 
 use super::program::{lossy, path_of};
 use super::{Repo, found};
+use crate::domain::object_id::{CommitId, TreeId, TreeIsh};
 use crate::domain::settings::Globs;
 use crate::domain::text;
 use crate::error::{Context, Error, Result};
@@ -48,34 +49,29 @@ pub(super) struct Differences {
 }
 
 impl Repo {
-    pub fn tree_of(&self, commit: &str) -> Result<String> {
-        Ok(self.tree_id(commit)?.to_string())
-    }
-
-    pub fn parent_of(&self, commit: &str) -> Result<Option<String>> {
-        let commit = self.raw.find_commit(self.id(commit)?)?;
-        Ok(commit.parent_ids().next().map(|parent| parent.to_string()))
+    pub fn tree_of(&self, commit: &CommitId) -> Result<TreeId> {
+        Ok(TreeId::new(self.tree_id(commit)?))
     }
 
     /// Whether `ancestor` is `commit` or in its history.
-    pub fn contains(&self, commit: &str, ancestor: &str) -> Result<bool> {
+    pub fn contains(&self, commit: &CommitId, ancestor: &CommitId) -> Result<bool> {
         let (commit, ancestor) = (self.id(commit)?, self.id(ancestor)?);
         Ok(commit == ancestor || self.raw.graph_descendant_of(commit, ancestor)?)
     }
 
-    pub fn merge_base(&self, a: &str, b: &str) -> Result<Option<String>> {
-        Ok(found(self.raw.merge_base(self.id(a)?, self.id(b)?))?.map(|base| base.to_string()))
+    pub fn merge_base(&self, a: &CommitId, b: &CommitId) -> Result<Option<CommitId>> {
+        Ok(found(self.raw.merge_base(self.id(a)?, self.id(b)?))?.map(CommitId::new))
     }
 
     /// `None` unless the path is a plain file of at most 8 MiB.
-    pub fn read(&self, commit: &str, path: &str) -> Result<Option<String>> {
+    pub fn read(&self, commit: &impl TreeIsh, path: &str) -> Result<Option<String>> {
         let entry = self.entry(self.tree_id(commit)?, path.as_bytes())?;
         let Some(entry) = entry.filter(|entry| entry.is_file()) else { return Ok(None) };
         Ok(self.blob(entry.id, MAX_TEXT)?.map(|blob| lossy(blob.content())))
     }
 
     /// Whether `path` is in `commit`, or lies behind a link or a submodule that is.
-    pub fn may_hold(&self, commit: &str, path: &str) -> Result<bool> {
+    pub fn may_hold(&self, commit: &impl TreeIsh, path: &str) -> Result<bool> {
         let tree = self.tree_id(commit)?;
         for (end, _) in path.match_indices('/') {
             match self.entry(tree, &path.as_bytes()[..end])? {
@@ -91,13 +87,13 @@ impl Repo {
         Ok(self.raw.is_path_ignored(path)?)
     }
 
-    pub fn paths(&self, commit: &str) -> Result<Vec<String>> {
+    pub fn paths(&self, commit: &impl TreeIsh) -> Result<Vec<String>> {
         let files = self.select(self.tree_id(commit)?, |entry| entry.filemode() != FOLDER)?;
         Ok(files.iter().map(|(path, _)| lossy(path)).collect())
     }
 
     /// Changes whenever a file that matches `globs` does.
-    pub fn digest_of(&self, commit: &str, globs: &Globs) -> Result<String> {
+    pub fn digest_of(&self, commit: &impl TreeIsh, globs: &Globs) -> Result<String> {
         let files = self.select(self.tree_id(commit)?, |entry| entry.filemode() != FOLDER)?;
         let matching = files.iter().filter(|(path, _)| globs.matches(&lossy(path)));
         Ok(text::digest(matching.flat_map(|(path, entry)| [path, entry.id.as_bytes()])))
@@ -140,7 +136,12 @@ impl Repo {
         read().context(missing)
     }
 
+    /// `None` too for a path that no tree could hold, as commands and tasks often name.
     pub(super) fn entry(&self, tree: Oid, path: &[u8]) -> Result<Option<Entry>> {
+        let parts = || path.strip_suffix(b"/").unwrap_or(path).split(|byte| *byte == b'/');
+        if path.contains(&0) || parts().any(|part| matches!(part, b"" | b"." | b"..")) {
+            return Ok(None);
+        }
         Ok(found(self.tree(tree)?.get_path(path_of(path)))?.map(|entry| Entry::of(&entry)))
     }
 
@@ -185,14 +186,8 @@ impl Repo {
                 continue;
             }
             all.trees.extend(ids[1]);
-            let mut names = BTreeMap::<Vec<u8>, [Option<Entry>; 2]>::new();
-            for (side, id) in ids.into_iter().enumerate() {
-                for entry in id.map(|id| self.tree(id)).transpose()?.iter().flatten() {
-                    names.entry(entry.name_bytes().into()).or_default()[side] =
-                        Some(Entry::of(&entry));
-                }
-            }
-            for (name, sides) in names.into_iter().filter(|(_, [old, new])| old != new) {
+            let [old, new] = ids.map(|id| id.map(|id| self.tree(id)).transpose());
+            for (name, sides) in differing_entries([old?, new?]) {
                 let trees = sides.map(|side| side.filter(|it| it.mode == FOLDER).map(|it| it.id));
                 pending.push(([&folder, &name, &b"/"[..]].concat(), trees));
                 let [old, new] = sides.map(|side| side.filter(|it| it.mode != FOLDER));
@@ -208,4 +203,27 @@ impl Repo {
     pub(super) fn changed_files(&self, from: &str, to: &str) -> Result<Vec<Difference>> {
         Ok(self.differences(Some(self.tree_id(from)?), self.tree_id(to)?)?.files)
     }
+}
+
+/// The entries of one folder that differ between its two versions, by name.
+fn differing_entries(trees: [Option<Tree<'_>>; 2]) -> BTreeMap<Vec<u8>, [Option<Entry>; 2]> {
+    let mut lists = trees.each_ref().map(|tree| tree.iter().flatten().peekable());
+    let mut names = BTreeMap::<Vec<u8>, [Option<Entry>; 2]>::new();
+    loop {
+        let [old, new] = &mut lists;
+        // Both lists are in git's order, so an entry that is in both heads both at some point.
+        let side = match (old.peek(), new.peek()) {
+            (None, None) => break,
+            (Some(a), Some(b)) if a == b && Entry::of(a) == Entry::of(b) => {
+                lists.iter_mut().for_each(|list| drop(list.next()));
+                continue;
+            }
+            (Some(a), Some(b)) => usize::from(a > b),
+            (old, _) => usize::from(old.is_none()),
+        };
+        let entry = lists[side].next().expect("it was just seen");
+        names.entry(entry.name_bytes().into()).or_default()[side] = Some(Entry::of(&entry));
+    }
+    names.retain(|_, [old, new]| old != new);
+    names
 }

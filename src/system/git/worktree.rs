@@ -8,8 +8,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use super::files::Files;
 use super::program::{fields, lossy};
 use super::refs::BRANCHES;
-use super::{Keep, Repo, Snapshot, disk, record};
+use super::{Keep, Repo, WorkSnapshot, disk, record};
+use crate::domain::object_id::{CommitId, TreeId};
 use crate::error::{Context, Error, Result};
+use crate::system::store::Lock;
 
 pub struct Worktree {
     files: Files,
@@ -32,13 +34,22 @@ impl Worktree {
                 Error::failed("it holds a repository that is not cq's").hint("move it away")
             );
         }
-        let lock = disk::lock(&dir.with_added_extension("lock"))?;
+        let lock = Lock::wait_up_to(&Self::lock_file(dir), disk::LOCK_WAIT)?;
         fs::create_dir_all(&state)?;
         let mut files = Files::new(dir, &record::git_dir(repo, dir), &state, repo);
         files.lock = Some(Arc::new(lock));
         let record = record::open(repo, dir, &state.join("scratch"))?;
         files.mend()?;
         Ok(Self { is_new: files.commit()?.is_none(), files, record: Mutex::new(record) })
+    }
+
+    /// Whether some process has the slot at `path` open.
+    pub fn is_in_use(path: &Path) -> Result<bool> {
+        Lock::is_held(&Self::lock_file(path))
+    }
+
+    fn lock_file(dir: &Path) -> PathBuf {
+        dir.with_added_extension("lock")
     }
 
     pub fn path(&self) -> &Path {
@@ -51,17 +62,41 @@ impl Worktree {
     }
 
     /// The commit that it was last moved to, if that still exists.
-    pub fn commit(&self) -> Result<Option<String>> {
+    pub fn commit(&self) -> Result<Option<CommitId>> {
         Ok(self.files.commit()?.filter(|commit| self.held().tree_id(commit).is_ok()))
     }
 
+    /// Takes the files of a slot that has lost its note of its commit to be edits of `commit`.
+    /// Says whether there are any files.
+    pub fn assume_commit(&self, commit: &CommitId) -> Result<bool> {
+        let has_files = disk::children(self.path())?.len() > 1;
+        if has_files {
+            self.files.forget_commit()?;
+            self.files.note_commit(commit)?;
+        }
+        Ok(has_files)
+    }
+
+    /// The branch that HEAD is on, unless it is detached.
+    pub fn branch(&self) -> Result<Option<String>> {
+        let head = self.held().alias("HEAD")?;
+        Ok(head.and_then(|name| name.strip_prefix(BRANCHES).map(Into::into)))
+    }
+
+    /// Whether a git command that was run in this slot moved its HEAD to `commit`.
+    pub fn has_made(&self, commit: &CommitId) -> Result<bool> {
+        let record = self.held();
+        let (id, log) = (record.id(commit)?, record.raw.reflog("HEAD")?);
+        Ok(log.iter().any(|entry| entry.id_new() == id && entry.message_bytes() != Some(b"cq")))
+    }
+
     /// Makes the slot a fresh clone of `commit`, detached, apart from what is in `keep`.
-    pub fn reset(&self, commit: &str, keep: &Keep) -> Result<()> {
+    pub fn reset(&self, commit: &CommitId, keep: &Keep) -> Result<()> {
         self.doing("reset", |record| self.files.reset(record, commit, keep))
     }
 
     /// Moves to `commit`, provided that no tracked file was written since the last move.
-    pub fn switch(&self, commit: &str) -> Result<()> {
+    pub fn switch(&self, commit: &CommitId) -> Result<()> {
         self.doing("update", |record| self.files.switch(record, commit))
     }
 
@@ -99,17 +134,32 @@ impl Worktree {
         })
     }
 
-    /// Tracked paths that were rewritten or deleted since the last move or snapshot.
-    pub fn modified(&self) -> Result<Vec<String>> {
-        self.doing("inspect", |_| {
+    /// Tracked paths that were rewritten or deleted since the last move, snapshot or staging.
+    pub fn rewritten(&self) -> Result<Vec<String>> {
+        self.doing("inspect", |record| {
             // Unlike `diff-files`, this compares the content of a file that was only touched.
             let listed = self.files.git().args(["ls-files", "-z", "--modified"]).run()?;
-            Ok(fields(&listed.stdout).map(lossy).collect())
+            let mut paths = Vec::new();
+            for path in fields(&listed.stdout) {
+                paths.extend((!self.files.has_staged_bytes(record, path)?).then(|| lossy(path)));
+            }
+            Ok(paths)
+        })
+    }
+
+    /// Stages these tracked paths alone, and gives the tree that is then staged.
+    pub fn stage(&self, paths: &[String]) -> Result<TreeId> {
+        self.doing("inspect", |record| {
+            let paths: Vec<Vec<u8>> = paths.iter().map(|path| path.clone().into_bytes()).collect();
+            self.files.update_index(&["--remove", "--replace"], &paths)?;
+            let tree = self.files.write_tree(record)?;
+            self.files.show_index()?;
+            self.files.note_staged(&tree).map(|()| tree)
         })
     }
 
     /// Writes the tree that `git add -A` would, without the untracked paths in `leave_out`.
-    pub fn snapshot(&self, leave_out: &Keep) -> Result<Snapshot> {
+    pub fn snapshot(&self, leave_out: &Keep) -> Result<WorkSnapshot> {
         self.doing("save the work in", |record| self.files.snapshot(record, leave_out))
     }
 
@@ -121,7 +171,7 @@ impl Worktree {
         if git_dir.exists() {
             self.held().exclusively(|| disk::remove(git_dir))?;
         }
-        let rest: [PathBuf; 2] = [state.clone(), dir.with_added_extension("lock")];
+        let rest: [PathBuf; 2] = [state.clone(), Self::lock_file(dir)];
         rest.iter().try_for_each(|path| disk::remove(path))
     }
 

@@ -29,6 +29,7 @@ pub struct Side {
 pub struct Proposal {
     pub title: String,
     pub body: String,
+    /// The branch, or `owner:branch` if it is in a fork.
     pub head: String,
     pub base: String,
     pub draft: bool,
@@ -52,11 +53,13 @@ impl GitHub {
     /// The branch's open pull request, made if there is none. Every try looks first, since a
     /// request that ended in an error may still have made one.
     pub fn propose(&self, mut proposal: Proposal) -> Result<Pull> {
-        let head = format!("{}:{}", self.address.owner, proposal.head);
+        let (owner, branch) =
+            proposal.head.split_once(':').unwrap_or((&self.address.owner, &proposal.head));
+        let (head, branch) = (format!("{owner}:{branch}"), branch.to_owned());
         self.persist(|| {
             let open: Vec<Pull> =
                 self.list("pulls", &[("head", &head), ("state", "open")], None)?;
-            if let Some(pull) = open.into_iter().find(|pull| pull.head.branch == proposal.head) {
+            if let Some(pull) = open.into_iter().find(|pull| pull.head.branch == branch) {
                 return Ok(Try::Done(pull));
             }
             let reply = match self.try_once(Verb::Post(&serde_json::to_value(&proposal)?), "pulls")

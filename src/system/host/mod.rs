@@ -7,7 +7,6 @@ mod awake;
 mod battery;
 mod service;
 mod wake;
-mod zone;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -16,9 +15,9 @@ use std::time::Duration;
 
 use chrono_tz::Tz;
 
+pub use super::zone::zone;
 pub use awake::AwakeGuard;
 pub use service::{Service, ServiceKind, ServiceStatus};
-pub use zone::zone;
 
 use crate::domain::Time;
 use crate::domain::power::{Awake, Wake};
@@ -54,7 +53,8 @@ impl Host {
     }
 
     fn require(&self, program: &str) -> Result<PathBuf> {
-        let missing = || Error::new(ErrorKind::NotFound, format!("`{program}` is not on the PATH"));
+        let missing =
+            || Error::new(ErrorKind::NotInstalled, format!("`{program}` is not on the PATH"));
         self.find(program).ok_or_else(missing)
     }
 

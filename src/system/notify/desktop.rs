@@ -21,11 +21,14 @@ pub fn show(host: &Host, message: &Message, timeout: Duration) -> Result<()> {
         // It expands backslash escapes in the body, which the desktop then reads as markup.
         (program, ["--app-name", "cq"], without_tags(&body).replace('\\', r"\\"))
     } else {
-        return Err(Error::new(ErrorKind::NotFound, "there is no `osascript` or `notify-send`"));
+        return Err(Error::new(
+            ErrorKind::NotInstalled,
+            "there is no `osascript` or `notify-send`",
+        ));
     };
     let mut command = Command::new(program);
     command.args(options).args(["--", &message.title, &body]);
     // Either fails when nobody is logged in at a screen, and then nobody is there to read it.
     let shown = capture(&mut command, Input::None, timeout).and_then(|output| output.success());
-    shown.map(drop).map_err(|error| Error::new(ErrorKind::NotFound, error.message))
+    shown.map(drop).map_err(|error| Error::new(ErrorKind::NotInstalled, error.message))
 }

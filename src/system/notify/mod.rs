@@ -1,6 +1,6 @@
 //! Delivering a message to a channel, at once or through a spool that retries.
 //!
-//! An error's kind says what to do: `NotFound` is a machine with no desktop, `Usage` is a refusal
+//! An error's kind says what to do: `NotInstalled` is a machine with no desktop, `Usage` is a refusal
 //! that would only be repeated, and any other may pass. No error holds a secret.
 
 mod desktop;

@@ -3,7 +3,7 @@
 //! A file is removed only after delivery, so a crash may repeat a message but never loses one.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -15,7 +15,7 @@ use crate::domain::Time;
 use crate::domain::channel::{Channel, Message};
 use crate::domain::secrets::Secrets;
 use crate::error::{Context, ErrorKind, Result};
-use crate::system::store::files;
+use crate::system::store::{Lock, files};
 
 const LIFETIME: TimeDelta = TimeDelta::hours(24);
 const FIRST_PAUSE: TimeDelta = TimeDelta::seconds(30);
@@ -96,8 +96,7 @@ impl Notifier {
         now: Time,
         warnings: &mut Vec<String>,
     ) -> Result<()> {
-        let locked = File::open(folder).and_then(|lock| lock.lock().map(|()| lock));
-        let _lock = locked.context(|| format!("cannot lock {}", folder.display()))?;
+        let _only_sender = Lock::wait(folder)?;
         let waiting = live_letters(folder, now, warnings)?;
         // A channel may be missing only while the user edits the config, so its messages stay.
         let is_due = waiting.iter().any(|(_, letter)| letter.is_due(now));
@@ -109,11 +108,9 @@ impl Notifier {
                 && let Err(error) = self.send(channel, &letter.message)
             {
                 match error.kind {
-                    ErrorKind::NotFound => tracing::debug!("{error}"),
+                    ErrorKind::NotInstalled => tracing::debug!("{error}"),
                     ErrorKind::Usage => warnings.push(format!("{error}; {}", dropped(&letter))),
-                    ErrorKind::Busy | ErrorKind::DiskFull | ErrorKind::Failed => {
-                        outage = Some(error)
-                    }
+                    _ => outage = Some(error),
                 }
             }
             if outage.is_none() {

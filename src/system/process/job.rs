@@ -16,10 +16,10 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use super::census::Mark;
-use super::family::{GRACE, LAST_WAIT};
 use super::order::{ARGUMENT, Order, Report};
 use super::output::{Lines, Transcript, readable};
+use super::process_list::Mark;
+use super::process_tree::{GRACE, LAST_WAIT};
 use super::registry::Record;
 use super::{Env, Sandbox};
 use crate::domain::provider::Stream;

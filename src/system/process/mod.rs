@@ -3,14 +3,14 @@
 //! [`run`] starts a second cq, the supervisor, which starts the command and outlives neither it
 //! nor cq. The registry covers the one case left: both killed at once.
 
-mod census;
 mod companion;
 mod environment;
-mod family;
 mod job;
 mod order;
 mod output;
 mod own;
+mod process_list;
+mod process_tree;
 mod registry;
 mod sandbox;
 mod supervisor;
@@ -26,4 +26,4 @@ pub use own::{
 pub use registry::{leaked_scratch, scratch, sweep};
 pub use sandbox::Sandbox;
 pub use supervisor::supervise_if_asked;
-pub use tool::{Captured, Input, capture};
+pub use tool::{Captured, Input, SHELL, capture, is_valid_shell};

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::census::Mark;
+use super::process_list::Mark;
 use super::{Ending, Env};
 
 /// The supervisor's only argument. Its number changes with the formats here, since on macOS an

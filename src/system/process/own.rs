@@ -86,7 +86,7 @@ pub fn detach(command: &mut Command, log: &Path) -> Result<JoinHandle<Option<i32
 pub(super) fn not_started(program: &str, error: &io::Error) -> Error {
     match error.kind() {
         io::ErrorKind::NotFound => {
-            Error::new(ErrorKind::NotFound, format!("`{program}` was not found"))
+            Error::new(ErrorKind::NotInstalled, format!("`{program}` was not found"))
         }
         _ => Error::failed(format!("cannot start `{program}`: {error}")),
     }

@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 use super::Env;
-use super::census::{self, Identity, Mark};
-use super::family::{Family, GRACE};
+use super::process_list::{self, Identity, Mark};
+use super::process_tree::{GRACE, ProcessTree};
 use crate::error::{Context, Error, Result};
 
 const EXTENSION: &str = "job";
@@ -77,7 +77,7 @@ fn sweep_one(path: &Path) -> io::Result<bool> {
     let mut was_alive = false;
     // A torn record is from before its command could start, or from before a loss of power.
     if let Ok(record) = serde_json::from_slice::<Record>(&bytes) {
-        if record.boot == census::boot()? {
+        if record.boot == process_list::boot()? {
             if record.owner.is_alive() {
                 return Ok(false);
             }
@@ -107,7 +107,7 @@ impl Record {
         };
         let temp = env.get(OsStr::new("TMPDIR")).and_then(|path| path.to_str());
         let record = Self {
-            boot: census::boot()?,
+            boot: process_list::boot()?,
             owner: identity(std::process::id())?,
             supervisor: identity(supervisor)?,
             mark,
@@ -121,7 +121,7 @@ impl Record {
 
     /// Does the work of a supervisor that could not. Says whether there was any.
     pub fn end_processes(&self) -> io::Result<bool> {
-        Family::new(self.supervisor, self.mark).end(|| true)
+        ProcessTree::new(self.supervisor, self.mark).end(|| true)
     }
 
     pub fn remove(self) -> io::Result<()> {

@@ -1,5 +1,5 @@
 //! The supervisor: a second cq, in a session of its own, between cq and one command. It ends the
-//! command's whole family when the command exits, when cq asks, or when cq dies.
+//! command's whole tree when the command exits, when cq asks, or when cq dies.
 
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
@@ -13,11 +13,11 @@ use rustix::io::Errno;
 use rustix::process::{Pid, WaitOptions, setsid, wait};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 
-use super::census::{self, Identity, Mark};
-use super::family::Family;
 use super::order::{ARGUMENT, Order, Report};
 use super::output::readable;
 use super::own::not_started;
+use super::process_list::{self, Identity, Mark};
+use super::process_tree::ProcessTree;
 use super::{Ending, sandbox};
 
 /// If this process was started as a supervisor, does that job to its end.
@@ -36,9 +36,9 @@ fn supervise() -> io::Result<()> {
     setsid()?;
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let order = Order::receive(&socket)?;
-    census::become_ancestor(order.mark)?;
+    process_list::become_ancestor(order.mark)?;
     let own = Identity::of(std::process::id()).ok_or(io::Error::other("cannot list processes"))?;
-    let mut family = Family::new(own, order.mark);
+    let mut tree = ProcessTree::new(own, order.mark);
     let alarm = Alarm::new()?;
     let keep_descendants = order.keep_descendants;
     let mut children = match start(order) {
@@ -55,19 +55,19 @@ fn supervise() -> io::Result<()> {
         if let Some(ending) = children.ending.take() {
             let has_remains = keep_descendants
                 && may_have_more
-                && (census::POLL.is_none() || !family.look()?.is_empty());
+                && (process_list::POLL.is_none() || !tree.look()?.is_empty());
             report(&socket, ending, has_remains);
             has_reported = true;
             if !has_remains {
                 break;
             }
         }
-        let is_alone = !may_have_more || census::POLL.is_some() && family.look()?.is_empty();
+        let is_alone = !may_have_more || process_list::POLL.is_some() && tree.look()?.is_empty();
         if has_reported && is_alone || alarm.wait_beside(&socket)? {
             break;
         }
     }
-    family.end(|| children.reap())?;
+    tree.end(|| children.reap())?;
     children.reap();
     if !has_reported {
         report(&socket, children.ending.unwrap_or(Ending::Signalled(libc::SIGKILL)), false);
@@ -117,7 +117,7 @@ impl Children {
                 }
                 Ok(Some(_)) | Err(Errno::INTR) => {}
                 Ok(None) => return true,
-                Err(_) => return census::POLL.is_some(),
+                Err(_) => return process_list::POLL.is_some(),
             }
         }
     }
@@ -144,7 +144,7 @@ impl Alarm {
     /// Waits for anything to happen. True if it is time to end the job.
     fn wait_beside(&self, socket: &UnixStream) -> io::Result<bool> {
         let [has_rung, is_closed] =
-            readable([Some(self.bell.as_fd()), Some(socket.as_fd())], census::POLL)?;
+            readable([Some(self.bell.as_fd()), Some(socket.as_fd())], process_list::POLL)?;
         let is_broken = has_rung && (&self.bell).read(&mut [0; 256])? == 0;
         Ok(is_closed || is_broken || self.is_told_to_end.load(Ordering::SeqCst))
     }

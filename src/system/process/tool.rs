@@ -53,8 +53,16 @@ impl Captured {
     }
 }
 
+pub const SHELL: &str = "/bin/sh";
+
+/// Whether [`SHELL`] finds the syntax of `text` whole. Nothing in it is run.
+pub fn is_valid_shell(text: &str) -> Result<bool> {
+    let input = Input::Bytes(text.as_bytes());
+    Ok(capture(Command::new(SHELL).arg("-n"), input, Duration::from_secs(30))?.code == Some(0))
+}
+
 /// Runs `command` in a process group of its own, where the terminal's Ctrl-C cannot reach it.
-/// A missing program is [`ErrorKind::NotFound`].
+/// A missing program is [`ErrorKind::NotInstalled`].
 pub fn capture(command: &mut Command, input: Input<'_>, timeout: Duration) -> Result<Captured> {
     let program = command.get_program().to_string_lossy().into_owned();
     let (stdin, bytes) = match input {

@@ -37,7 +37,7 @@ impl Home {
     }
 
     pub fn edit_config(&self, edit: impl FnOnce(&mut Draft) -> Result<()>) -> Result<Config> {
-        let _editing = self.lock_for_editing("config")?;
+        let _editing = self.lock("config")?;
         let mut draft = Draft::new(&self.config_text()?)
             .context(|| self.config_file().display().to_string())?;
         edit(&mut draft)?;

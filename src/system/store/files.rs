@@ -5,16 +5,13 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
-use crate::domain::history::FORMAT_VERSION;
 use crate::domain::{task, text};
 use crate::error::{Context, Error, Result};
 
 /// Changes whenever a file does.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
 pub struct Stamp(u64, u64, i64, i64);
 
 pub fn stamp(path: &Path) -> Option<Stamp> {
@@ -37,6 +34,10 @@ fn optional<T>(result: io::Result<T>, doing: &str, path: &Path) -> Result<Option
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         result => result.map(Some).context(|| format!("cannot {doing} {}", path.display())),
     }
+}
+
+pub fn open(path: &Path) -> Result<Option<File>> {
+    optional(File::open(path), "read", path)
 }
 
 pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
@@ -65,7 +66,7 @@ pub fn read_task(source: impl Read) -> Result<String> {
 /// At most `most` bytes from `offset` on, or from that far before the end if it is negative,
 /// and the offset after them.
 pub fn read_part(path: &Path, offset: i64, most: u64) -> Result<(Vec<u8>, u64)> {
-    let Some(mut file) = optional(File::open(path), "read", path)? else {
+    let Some(mut file) = open(path)? else {
         return Ok((Vec::new(), 0));
     };
     let length = file.metadata()?.len();
@@ -83,13 +84,13 @@ pub fn names(dir: &Path) -> Result<Vec<String>> {
     entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
 }
 
-/// Whether a process holds the file's lock now.
-pub fn is_locked(path: &Path) -> Result<bool> {
-    match optional(File::open(path), "read", path)?.map(|file| file.try_lock_shared()) {
-        None | Some(Ok(())) => Ok(false),
-        Some(Err(fs::TryLockError::WouldBlock)) => Ok(true),
-        Some(Err(fs::TryLockError::Error(error))) => Err(error.into()),
-    }
+/// `None` unless it is a plain file that can be read.
+pub fn content_digest(path: &Path) -> Option<String> {
+    /// Hand-edited files are smaller than this, and a build's output may not be.
+    const MOST_READ: u64 = 64 << 20;
+    let length = path.symlink_metadata().ok().filter(fs::Metadata::is_file)?.len();
+    let (start, _) = read_part(path, 0, MOST_READ).ok()?;
+    Some(text::digest([&length.to_le_bytes()[..], &start]))
 }
 
 /// The bytes that a folder takes on disk. It follows no link, and leaves out what it cannot read.
@@ -168,20 +169,4 @@ pub fn create(path: &Path, bytes: &[u8]) -> Result<bool> {
         Err(failed) if failed.error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
         Err(failed) => Err(failed.error).context(|| format!("cannot write {}", path.display())),
     }
-}
-
-#[derive(Serialize, Deserialize)]
-struct Versioned<T> {
-    v: u32,
-    state: T,
-}
-
-/// What [`write_state`] wrote. State is cq's own memory, so a damaged file is forgotten.
-pub fn read_state<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    let parsed = read(path)?.and_then(|bytes| serde_json::from_slice::<Versioned<T>>(&bytes).ok());
-    Ok(parsed.map(|stored| stored.state))
-}
-
-pub fn write_state<T: Serialize>(path: &Path, state: &T) -> Result<()> {
-    replace(path, &serde_json::to_vec(&Versioned { v: FORMAT_VERSION, state })?)
 }

@@ -19,22 +19,41 @@ pub struct Journal<S> {
     state: S,
     /// A crash or a full disk cut the last line short, so the next must start afresh.
     is_torn: bool,
+    /// Lines that wait for [`Journal::release`].
+    held: Option<String>,
 }
 
 impl<S: Fold> Journal<S> {
     fn open(path: PathBuf) -> Result<Self> {
         let bytes = files::read(&path)?.unwrap_or_default();
         let is_torn = bytes.last().is_some_and(|last| *last != b'\n');
-        Ok(Self { path, file: None, state: S::from_journal(&bytes), is_torn })
+        Ok(Self { path, file: None, state: S::from_journal(&bytes), is_torn, held: None })
     }
 
     pub fn append(&mut self, event: S::Event) -> Result<()> {
         let record = Record { v: FORMAT_VERSION, at: chrono::Utc::now(), event };
-        let line = format!(
-            "{}{}\n",
-            if self.is_torn { "\n" } else { "" },
-            serde_json::to_string(&record)?
-        );
+        let line = serde_json::to_string(&record)? + "\n";
+        match &mut self.held {
+            Some(held) => held.push_str(&line),
+            None => self.write(&line)?,
+        }
+        self.state.apply(record.at, record.event);
+        Ok(())
+    }
+
+    /// From now on events change only the state in memory, until [`Journal::release`].
+    pub fn hold_back(&mut self) {
+        self.held.get_or_insert_default();
+    }
+
+    /// Writes all that was held back in one piece, and returns once it would survive a power cut.
+    pub fn release(&mut self) -> Result<()> {
+        let held = self.held.take().unwrap_or_default();
+        self.write(&held).and_then(|()| self.sync())
+    }
+
+    fn write(&mut self, lines: &str) -> Result<()> {
+        let line = format!("{}{lines}", if self.is_torn { "\n" } else { "" });
         let path = &self.path;
         let doing = || format!("cannot write {}", path.display());
         let file = match &mut self.file {
@@ -47,14 +66,16 @@ impl<S: Fold> Journal<S> {
         self.is_torn = true;
         file.write_all(line.as_bytes()).context(doing)?;
         self.is_torn = false;
-        self.state.apply(record.at, record.event);
         Ok(())
+    }
+
+    fn sync(&self) -> Result<()> {
+        Ok(self.file.as_ref().map_or(Ok(()), File::sync_data)?)
     }
 
     /// Appends, and returns once the whole journal would survive a power cut.
     pub fn commit(&mut self, event: S::Event) -> Result<()> {
-        self.append(event)?;
-        Ok(self.file.as_ref().expect("it was just written").sync_data()?)
+        self.append(event).and_then(|()| self.sync())
     }
 
     pub fn into_state(self) -> S {

@@ -1,98 +1,85 @@
-//! The home's locks. They are the kernel's, so a dead process never leaves one held.
+//! The one kind of lock. It is the kernel's, so a dead process never leaves one held.
 
 use std::fs::{File, TryLockError};
-use std::io::{Read, Write};
-use std::time::Duration;
-
-use serde::{Deserialize, Serialize};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::time::{Duration, Instant};
 
 use super::{Home, files};
-use crate::error::{Context, Error, ErrorKind, Result};
+use crate::domain::text;
+use crate::error::{Context, Error, Result};
 
-/// Whoever holds this is the engine.
-pub struct EngineLock {
-    _file: File,
-}
+/// Long enough to outlast [`Lock::is_held`], which holds the lock for an instant.
+const MOMENT: Duration = Duration::from_millis(200);
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Holder {
-    pub is_daemon: bool,
-    pub pid: u32,
-    pub version: String,
-}
+/// Held until it is dropped, and until every process that was given [`Lock::file`] has ended.
+pub struct Lock(File);
 
-impl Home {
-    pub fn lock_as_engine(&self, is_daemon: bool) -> Result<EngineLock> {
-        if let Some(mut file) = self.try_lock("engine")? {
-            let version = env!("CARGO_PKG_VERSION").into();
-            let holder = Holder { is_daemon, pid: std::process::id(), version };
-            // Written in place and padded, which needs no new block on a full disk.
-            file.write_all(format!("{:<200}", serde_json::to_string(&holder)?).as_bytes())?;
-            return Ok(EngineLock { _file: file });
-        }
-        let message = match self.engine()? {
-            Some(Holder { is_daemon: true, pid, .. }) => {
-                format!("cq's daemon (process {pid}) holds this home")
-            }
-            Some(Holder { pid, .. }) => {
-                format!("another night (process {pid}) is running in this home")
-            }
-            None => "another night is running in this home".into(),
-        };
-        Err(Error::new(ErrorKind::Busy, message).hint("cq status"))
+impl Lock {
+    /// Waits for as long as it takes.
+    pub fn wait(path: &Path) -> Result<Self> {
+        let file = open(path)?;
+        file.lock().context(|| format!("cannot lock {}", path.display()))?;
+        Ok(Self(file))
     }
 
-    /// The running engine, if there is one.
-    pub fn engine(&self) -> Result<Option<Holder>> {
-        let Ok(mut file) = File::open(self.state("engine.lock")) else { return Ok(None) };
-        match file.try_lock_shared() {
-            Ok(()) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(error).context(|| "cannot read the home's lock"),
-            Err(TryLockError::WouldBlock) => {
-                let mut text = String::new();
-                file.read_to_string(&mut text)?;
-                // It has the lock but has not yet said who it is.
-                let starting = Holder { is_daemon: false, pid: 0, version: String::new() };
-                Ok(Some(serde_json::from_str(&text).unwrap_or(starting)))
-            }
+    /// Fails if another process keeps it for longer than `patience`.
+    pub fn wait_up_to(path: &Path, patience: Duration) -> Result<Self> {
+        Self::poll(path, patience)?.ok_or_else(|| {
+            let (path, waited) = (path.display(), text::duration(patience));
+            Error::failed(format!("another process has held {path} for {waited}"))
+        })
+    }
+
+    /// `None` if another process keeps it.
+    pub fn try_take(path: &Path) -> Result<Option<Self>> {
+        Self::poll(path, MOMENT)
+    }
+
+    pub fn is_held(path: &Path) -> Result<bool> {
+        match files::open(path)?.map(|file| file.try_lock_shared()) {
+            None | Some(Ok(())) => Ok(false),
+            Some(Err(TryLockError::WouldBlock)) => Ok(true),
+            Some(Err(TryLockError::Error(error))) => Err(error.into()),
         }
     }
 
-    /// Takes the lock called `name`, unless another process keeps it.
-    pub fn try_lock(&self, name: &str) -> Result<Option<File>> {
-        let file = self.lock_file(name)?;
-        // A command that asks who has the lock holds it for an instant.
-        for _ in 0..40 {
+    pub fn file(&self) -> &File {
+        &self.0
+    }
+
+    fn poll(path: &Path, patience: Duration) -> Result<Option<Self>> {
+        let started = Instant::now();
+        loop {
+            let file = open(path)?;
             match file.try_lock() {
-                Ok(()) => return Ok(Some(file)),
-                Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(5)),
+                // The last holder may have deleted the file that was just locked.
+                Ok(()) if file.metadata()?.nlink() > 0 => return Ok(Some(Self(file))),
                 Err(TryLockError::Error(error)) => {
-                    return Err(error).context(|| "cannot lock the home");
+                    return Err(error).context(|| format!("cannot lock {}", path.display()));
+                }
+                _ if started.elapsed() > patience => return Ok(None),
+                _ => {
+                    let pause = started.elapsed() / 8;
+                    let (least, most) = (Duration::from_micros(200), Duration::from_millis(20));
+                    std::thread::sleep(pause.clamp(least, most));
                 }
             }
         }
-        Ok(None)
     }
+}
 
-    pub fn is_locked(&self, name: &str) -> Result<bool> {
-        files::is_locked(&self.state(&format!("{name}.lock")))
-    }
+/// A folder can be locked too, which needs no file of its own.
+fn open(path: &Path) -> Result<File> {
+    let is_folder = path.is_dir();
+    let opened = File::options().read(true).append(!is_folder).create(!is_folder).open(path);
+    opened.context(|| format!("cannot open {}", path.display()))
+}
 
+impl Home {
     /// Waits until no other command is changing the thing called `name`.
-    pub fn lock_for_editing(&self, name: &str) -> Result<File> {
-        let file = self.lock_file(name)?;
-        file.lock().context(|| format!("cannot lock the {name}"))?;
-        Ok(file)
-    }
-
-    fn lock_file(&self, name: &str) -> Result<File> {
-        let path = self.state(&format!("{name}.lock"));
-        files::create_dir(path.parent().expect("state files are in a folder"))?;
-        File::options()
-            .create(true)
-            .write(true)
-            .truncate(false)
-            .open(&path)
-            .context(|| format!("cannot open {}", path.display()))
+    pub fn lock(&self, name: &str) -> Result<Lock> {
+        files::create_dir(&self.state(""))?;
+        Lock::wait(&self.state(&format!("{name}.lock")))
     }
 }

@@ -1,10 +1,14 @@
 //! The home: plain files, private to the user, and the only state that cq has.
 
+pub mod cache;
 mod config;
+pub mod durable;
 pub mod files;
 mod journal;
 mod lock;
+mod presence;
 mod queue;
+pub mod slots;
 
 use std::ffi::OsString;
 use std::fs::{self, Permissions};
@@ -13,8 +17,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 pub use journal::Journal;
-pub use lock::{EngineLock, Holder};
-pub use queue::{Listing, MAX_UNFINISHED, QueueFile};
+pub use lock::Lock;
+pub use presence::{DaemonCard, DashboardCard, EngineCard, Presence};
+pub use queue::{Listing, MAX_UNFINISHED, Moves, QueueFile};
 
 use crate::domain::prompt::{self, Prompt};
 use crate::domain::task::{State, TaskId};
@@ -165,5 +170,5 @@ fn join_paths<const N: usize>(paths: [Option<OsString>; N]) -> OsString {
 
 /// `YYYYMMDD-HHMMSS` in the user's zone, as in the names of reports.
 pub fn stamp(time: Time) -> String {
-    time.with_timezone(&super::host::zone()).format("%Y%m%d-%H%M%S").to_string()
+    time.with_timezone(&super::zone::zone()).format("%Y%m%d-%H%M%S").to_string()
 }

@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::ErrorKind as IoKind;
 use std::path::{Path, PathBuf};
 
-use super::{Home, files};
+use super::{Home, Lock, cache, durable, files};
 use crate::domain::event::Event;
 use crate::domain::settings::{Problem, nearest};
 use crate::domain::task::{State, TaskId};
@@ -43,6 +43,16 @@ pub struct Listing {
 }
 
 impl QueueFile {
+    /// Fails as [`ErrorKind::Outdated`] if the task is no longer in this folder.
+    pub fn refuse_moved(&self) -> Result<()> {
+        if self.path.exists() {
+            return Ok(());
+        }
+        let message = format!("{} has just left {}/", self.id, self.state);
+        Err(Error::new(ErrorKind::Outdated, message)
+            .hint(format!("cq show {}", self.id.argument())))
+    }
+
     pub fn text(&self) -> Result<String, Problem> {
         // Opening a pipe would wait for ever.
         if !self.path.is_file() {
@@ -206,28 +216,25 @@ impl Home {
     }
 
     fn retired(&self) -> Result<Vec<TaskId>> {
-        Ok(files::read_state(&self.state("retired.json"))?.unwrap_or_default())
+        Ok(cache::read(&self.state("retired.json"))?.unwrap_or_default())
     }
 
     /// Keeps these ids taken after their tasks have gone.
     pub fn retire(&self, ids: &[&TaskId]) -> Result<()> {
-        let _editing = self.lock_for_editing("queue")?;
+        let _editing = self.lock("queue")?;
         let mut retired = self.retired()?;
         retired.extend(ids.iter().copied().cloned());
-        let counter = self.state("last-number.json");
+        let counter = self.state(COUNTER);
         let in_use = self.all_tasks()?.keys().filter_map(TaskId::number).max();
-        let last = retired
-            .iter()
-            .filter_map(TaskId::number)
-            .chain(in_use)
-            .chain(files::read_state(&counter)?);
-        files::write_state(&counter, &last.max().unwrap_or(0))?;
-        files::write_state(&self.state("retired.json"), &retired)
+        let last =
+            retired.iter().filter_map(TaskId::number).chain(in_use).chain(cache::read(&counter)?);
+        cache::write(&counter, &last.max().unwrap_or(0))?;
+        durable::write(&self.state("retired.json"), &retired)
     }
 
     /// The highest number that has been given out or is queued.
     pub fn last_number(&self) -> Result<u64> {
-        let last = files::read_state::<u64>(&self.state(COUNTER))?;
+        let last = cache::read::<u64>(&self.state(COUNTER))?;
         let mut number = last.unwrap_or(0);
         for state in State::ALL.iter().filter(|state| last.is_none() || !state.is_finished()) {
             number = self
@@ -242,7 +249,7 @@ impl Home {
 
     /// A numbered id that has never been given out, and sorts behind the queued ones.
     pub fn allot_id(&self, title: &str) -> Result<TaskId> {
-        let _editing = self.lock_for_editing("queue")?;
+        let _editing = self.lock("queue")?;
         let mut number = self.last_number()?;
         let id = loop {
             number += 1;
@@ -253,7 +260,7 @@ impl Home {
                 break id;
             }
         };
-        files::write_state(&self.state(COUNTER), &number)?;
+        cache::write(&self.state(COUNTER), &number)?;
         Ok(id)
     }
 
@@ -266,36 +273,19 @@ impl Home {
         }
     }
 
-    /// The one door between folders. The event is journaled first, so that the next start can
-    /// finish a move that a crash interrupted.
-    pub fn transition(&self, file: &QueueFile, event: Event, to: State) -> Result<QueueFile> {
-        let mut journal = self.journal(&file.id)?;
-        // A start that a power cut loses is simply made again.
-        if matches!(event, Event::Started(_)) {
-            journal.append(event)?
-        } else {
-            journal.commit(event)?
-        }
-        self.shift(file, to)
+    /// Waits until no other command or engine is moving a task.
+    pub fn lock_moves(&self) -> Result<Moves<'_>> {
+        Ok(Moves { home: self, _lock: self.lock("moves")? })
     }
 
-    /// Moves a task without journaling, as the user might by hand.
+    /// [`Moves::transition`], for a caller with only one move to make.
+    pub fn transition(&self, file: &QueueFile, event: Event, to: State) -> Result<QueueFile> {
+        self.lock_moves()?.transition(file, event, to)
+    }
+
+    /// [`Moves::shift`], for a caller with only one move to make.
     pub fn shift(&self, file: &QueueFile, to: State) -> Result<QueueFile> {
-        let moved = self.task_file(to, &file.id);
-        if moved.path == file.path {
-            return Ok(moved);
-        }
-        if !file.path.exists() {
-            return Err(Error::new(
-                ErrorKind::NotFound,
-                format!("{} has left {}/", file.id, file.state),
-            ));
-        }
-        if moved.path.exists() {
-            self.set_aside(&moved)?;
-        }
-        rename(&file.path, &moved.path)?;
-        Ok(moved)
+        self.lock_moves()?.shift(file, to)
     }
 
     /// Keeps a second file with a task's id: as a draft if it is yet to run, else among the logs.
@@ -333,6 +323,42 @@ impl Home {
     pub fn set_order(&self, ids: &[TaskId]) -> Result<()> {
         let lines: String = ids.iter().map(|id| format!("{}\n", id.as_str())).collect();
         files::save(&self.root.join("queue/order"), lines.as_bytes())
+    }
+}
+
+/// The one door between folders. While it is held, no other cq moves a task, so what the holder
+/// reads of a task's folder and journal stays true.
+pub struct Moves<'a> {
+    home: &'a Home,
+    _lock: Lock,
+}
+
+impl Moves<'_> {
+    /// Journals the event first, so that the next start can finish a move that a crash
+    /// interrupted. Journals nothing if the task is no longer where the caller saw it.
+    pub fn transition(&self, file: &QueueFile, event: Event, to: State) -> Result<QueueFile> {
+        file.refuse_moved()?;
+        let mut journal = self.home.journal(&file.id)?;
+        match event {
+            // A start that a power cut loses is simply made again.
+            Event::Started(_) => journal.append(event)?,
+            _ => journal.commit(event)?,
+        }
+        self.shift(file, to)
+    }
+
+    /// Moves a task without journaling, as the user might by hand.
+    pub fn shift(&self, file: &QueueFile, to: State) -> Result<QueueFile> {
+        let moved = self.home.task_file(to, &file.id);
+        if moved.path == file.path {
+            return Ok(moved);
+        }
+        file.refuse_moved()?;
+        if moved.path.exists() {
+            self.home.set_aside(&moved)?;
+        }
+        rename(&file.path, &moved.path)?;
+        Ok(moved)
     }
 }
 

@@ -13,9 +13,12 @@ use serde_json::json;
 use super::App;
 use super::call::{Call, on};
 use crate::error::{Error, Result};
-use crate::flows::board::Overview;
-use crate::flows::control::{self, Request};
-use crate::flows::{config, launch, status};
+
+use crate::commands::config;
+use crate::queue::client::{self, Request};
+use crate::queue::engine_state;
+use crate::views;
+use crate::views::status;
 
 const GET: MethodFilter = MethodFilter::GET;
 const POST: MethodFilter = MethodFilter::POST;
@@ -25,12 +28,18 @@ const DELETE: MethodFilter = MethodFilter::DELETE;
 pub(super) fn routes() -> Router<Arc<App>> {
     let routes = [
         ("status", on(GET, status)),
-        ("pause", on(POST, |call| control::pause(&call.home).map(|()| json!({"paused": true})))),
-        ("resume", on(POST, |call| control::resume(&call.home).map(|()| json!({"paused": false})))),
+        (
+            "pause",
+            on(POST, |call| engine_state::pause(&call.home).map(|()| json!({"paused": true}))),
+        ),
+        (
+            "resume",
+            on(POST, |call| engine_state::resume(&call.home).map(|()| json!({"paused": false}))),
+        ),
         (
             "night",
             on(POST, |call| {
-                launch::start(&call.home, &Request::Night { from: chrono::Utc::now() })
+                client::submit(&call.home, &Request::Night { from: chrono::Utc::now() })
             }),
         ),
         ("tasks", on(GET, tasks::list)),
@@ -51,10 +60,12 @@ pub(super) fn routes() -> Router<Arc<App>> {
         ("tasks/{id}/logs", on(GET, results::logs)),
         ("tasks/{id}/logs/{name}", on(GET, results::log)),
         ("tasks/{id}/land", on(POST, results::land)),
+        ("tasks/{id}/check", on(POST, results::check)),
         ("tasks/{id}/retry", on(POST, results::retry)),
         ("tasks/{id}/discard", on(POST, results::discard)),
         ("tasks/{id}/pr", on(POST, results::pull_request)),
         ("land", on(POST, results::land_all)),
+        ("undo", on(POST, results::undo)),
         ("notice-merges", on(POST, results::notice_merges)),
         ("report", on(GET, results::report)),
         ("timeline", on(GET, results::timeline)),
@@ -80,7 +91,7 @@ pub(super) fn routes() -> Router<Arc<App>> {
 }
 
 fn status(call: &Call) -> Result<status::Status> {
-    let overview = Overview::read(&call.home, &call.config)?;
+    let overview = views::tasks::overview(&call.home, &call.config)?;
     let mut status = status::read(&call.home, &call.config, &overview)?;
     status.warnings.extend(call.broken.as_ref().map(Error::with_remedy));
     Ok(status)

@@ -3,21 +3,28 @@
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
+use crate::changes::settle::{self, Scope};
+use crate::changes::standing::Standings;
+use crate::commands::check::Checker;
+use crate::commands::land::undo::{self, Undone};
+use crate::commands::land::{self, Landing, Selection};
+use crate::commands::pull_requests;
+use crate::commands::{chat, command_line, send_back};
 use crate::domain::event::{PullRequest, Retry};
 use crate::domain::task::{State, TaskId, TaskKind};
 use crate::domain::text;
 use crate::domain::view::TaskView;
+use crate::domain::view::diff::Diff;
 use crate::domain::view::report::Report;
 use crate::error::{Error, ErrorKind, Result};
-use crate::flows::activity::{self, Page, Seen};
-use crate::flows::artifacts::Artifact;
-use crate::flows::logs::{Form, LogFile};
-use crate::flows::review::{self, Diff, Fetch, Landing, Selection};
-use crate::flows::timeline::Timeline;
-use crate::flows::usage::UsageView;
-use crate::flows::{self, pull_requests};
-use crate::system::process::Stop;
-use crate::system::store::files;
+use crate::queue::artifacts;
+use crate::queue::artifacts::Artifact;
+use crate::views::activity::{self, Page, Seen};
+use crate::views::logs::{Form, LogFile};
+use crate::views::timeline::Timeline;
+use crate::views::usage::UsageView;
+use crate::views::{self, review};
+
 use crate::web::call::Call;
 use crate::web::preview;
 use crate::web::prose::Prose;
@@ -26,14 +33,11 @@ pub fn detail(call: &Call) -> Result<Json> {
     let file = call.file()?;
     let (task, history) = (call.view(&file)?, call.home.history(&file.id)?);
     let read = if task.kind == TaskKind::Script { Prose::verbatim } else { Prose::read };
-    let can_chat = file.state != State::Doing && review::has_conversation(&call.config, &history);
-    let root = call.home.root();
-    let elsewhere = (root != files::expand("~/.cq"))
-        .then(|| format!(" --home {}", text::shell_word(&root.to_string_lossy())));
+    let can_chat = file.state != State::Doing && chat::has_conversation(&call.config, &history);
     Ok(json!({
         "text": file.text().map_or_else(|problem| problem.to_string(), |text| text::abridge(&text, 200_000)),
         "hand_over": task.summary.as_deref().map(read),
-        "chat": can_chat.then(|| format!("cq chat {}{}", file.id.argument(), elsewhere.unwrap_or_default())),
+        "chat": can_chat.then(|| format!("cq chat {}{}", file.id.argument(), command_line::home_option(&call.home))),
         "unread": Seen::read(&call.home)?.lacks(&task),
         "task": task,
     }))
@@ -44,7 +48,7 @@ pub fn diff(call: &Call) -> Result<Diff> {
 }
 
 pub fn logs(call: &Call) -> Result<Vec<LogFile>> {
-    flows::logs::list(&call.home, &call.file()?.id)
+    views::logs::list(&call.home, &call.file()?.id)
 }
 
 pub fn log(call: &Call) -> Result<Json> {
@@ -65,19 +69,38 @@ pub fn log(call: &Call) -> Result<Json> {
 }
 
 pub fn land(call: &Call) -> Result<Landing> {
-    land_these(call, Selection::Ids(vec![call.file()?.id]))
+    #[derive(Deserialize)]
+    struct Asked {
+        #[serde(default)]
+        allow_secret: bool,
+    }
+    let Asked { allow_secret } = call.body()?;
+    let selection = Selection::Named { ids: vec![call.file()?.id], allow_secret };
+    call.unattended(|context| land::land(context, &call.config, &selection))
 }
 
 pub fn land_all(call: &Call) -> Result<Landing> {
-    land_these(call, Selection::All)
+    call.unattended(|context| land::land(context, &call.config, &Selection::All))
 }
 
-fn land_these(call: &Call, selection: Selection) -> Result<Landing> {
-    review::land(&call.home, &call.config, selection, &Stop::default(), &mut |_| ())
+pub fn undo(call: &Call) -> Result<Undone> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Which {
+        id: String,
+    }
+    undo::undo(&call.home, &call.config, Some(&call.body::<Which>()?.id))
 }
 
+pub fn check(call: &Call) -> Result<TaskView> {
+    let file = call.file()?;
+    call.view(&call.unattended(|context| Checker::new(context, &call.config).check_file(&file))?)
+}
+
+/// Moves every finished task to where it belongs, and gives those that have landed.
 pub fn notice_merges(call: &Call) -> Result<Vec<TaskId>> {
-    review::notice_merges(&call.home, &call.config, Fetch::No)
+    let settled = settle::all(&mut Standings::new(&call.home, &call.config), Scope::WithoutFailed)?;
+    Ok(settled.into_iter().filter(|task| task.state == State::Landed).map(|task| task.id).collect())
 }
 
 pub fn retry(call: &Call) -> Result<TaskView> {
@@ -89,15 +112,16 @@ pub fn retry(call: &Call) -> Result<TaskView> {
         fresh: bool,
     }
     let Asked { note, fresh } = call.body()?;
-    call.view(&review::retry(&call.home, &call.config, &call.file()?, Retry { note, fresh })?)
+    call.view(&send_back::retry(&call.home, &call.config, &call.file()?, Retry { note, fresh })?)
 }
 
 pub fn discard(call: &Call) -> Result<TaskView> {
-    call.view(&review::discard(&call.home, &call.config, &call.file()?)?)
+    call.view(&send_back::discard(&call.home, &call.config, &call.file()?)?)
 }
 
 pub fn pull_request(call: &Call) -> Result<PullRequest> {
-    pull_requests::open(&call.home, &call.config, &call.file()?)
+    let file = call.file()?;
+    call.unattended(|context| pull_requests::open(context, &call.config, &file))
 }
 
 pub fn report(call: &Call) -> Result<Report> {
@@ -105,11 +129,11 @@ pub fn report(call: &Call) -> Result<Report> {
     struct Query {
         night: Option<String>,
     }
-    flows::report::read(&call.home, &call.config, call.query::<Query>()?.night.as_deref())
+    views::report::read(&call.home, &call.config, call.query::<Query>()?.night.as_deref())
 }
 
 pub fn timeline(call: &Call) -> Result<Option<Timeline>> {
-    flows::timeline::latest(&call.home)
+    views::timeline::latest(&call.home)
 }
 
 pub fn runs(call: &Call) -> Result<Page> {
@@ -130,7 +154,7 @@ pub fn usage(call: &Call) -> Result<UsageView> {
     struct Query {
         days: Option<usize>,
     }
-    flows::usage::read(&call.home, call.query::<Query>()?.days.unwrap_or(30))
+    views::usage::read(&call.home, call.query::<Query>()?.days.unwrap_or(30))
 }
 
 pub fn artifacts(call: &Call) -> Result<Json> {
@@ -138,7 +162,7 @@ pub fn artifacts(call: &Call) -> Result<Json> {
     struct Query {
         limit: Option<usize>,
     }
-    let all = flows::artifacts::list(&call.home)?;
+    let all = artifacts::list(&call.home)?;
     let with_address = |artifact: &Artifact| {
         let mut shown = json!(artifact);
         shown["url"] = preview::address(&call.token, artifact).into();
@@ -149,6 +173,6 @@ pub fn artifacts(call: &Call) -> Result<Json> {
 }
 
 pub fn delete_artifact(call: &Call) -> Result<Artifact> {
-    let artifact = flows::artifacts::find(&call.home, call.segment("id"))?;
-    flows::artifacts::delete(&call.home, &artifact).map(|()| artifact)
+    let artifact = artifacts::find(&call.home, call.segment("id"))?;
+    artifacts::delete(&call.home, &artifact).map(|()| artifact)
 }

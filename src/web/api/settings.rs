@@ -3,12 +3,13 @@
 use serde::Deserialize;
 use serde_json::{Map, Value as Json};
 
+use crate::commands::config;
+use crate::commands::providers::{self, Checked};
 use crate::domain::config::Config;
 use crate::domain::settings::Entry;
 use crate::error::{Error, ErrorKind, Result};
-use crate::flows::projects::{self, Registered};
-use crate::flows::providers::{self, Checked};
-use crate::flows::{config, notify};
+use crate::queue::notify;
+use crate::queue::projects::{self, Registered};
 use crate::system::git::Repo;
 use crate::system::store::files;
 use crate::web::call::Call;

@@ -3,16 +3,18 @@
 use serde::Deserialize;
 use serde_json::{Map, Value as Json, json};
 
+use crate::changes::standing::Standings;
+use crate::commands::cancel;
+use crate::commands::import::{self, Exported, Imported, Target};
+use crate::commands::plan;
 use crate::domain::settings::Entry;
 use crate::domain::task::{self, State, Task, TaskId};
 use crate::domain::view::TaskView;
 use crate::error::{Error, Result};
-use crate::flows::board::{self, Overview};
-use crate::flows::control::{self, Request};
-use crate::flows::import::{self, Exported, Imported, Target};
-use crate::flows::tasks::{self, NewTask, Position};
-use crate::flows::{launch, plan};
+use crate::queue::client::{self, Request};
+use crate::queue::tasks::{self, NewTask, Position};
 use crate::system::host;
+use crate::views;
 use crate::web::call::Call;
 
 /// The keys that have a field of their own in the page's form.
@@ -35,9 +37,12 @@ pub fn list(call: &Call) -> Result<Vec<TaskView>> {
         #[serde(default)]
         all: bool,
     }
-    let mut tasks = Overview::read(&call.home, &call.config)?.tasks();
+    let mut tasks = views::tasks::overview(&call.home, &call.config)?.tasks();
     if call.query::<Query>()?.all {
-        tasks.extend(board::finished(&call.home, &call.config, &State::FINISHED)?);
+        tasks.extend(views::tasks::finished(
+            &mut Standings::new(&call.home, &call.config),
+            &State::FINISHED,
+        )?);
     }
     Ok(tasks)
 }
@@ -125,12 +130,12 @@ pub fn reorder(call: &Call) -> Result<TaskView> {
 }
 
 pub fn run(call: &Call) -> Result<Json> {
-    let id = control::runnable(&call.home, &call.file()?)?;
-    launch::start(&call.home, &Request::Run { id: id.clone() }).map(|()| json!({"id": id}))
+    let (request, id) = Request::run(&call.home, &call.file()?)?;
+    client::submit(&call.home, &request).map(|()| json!({"id": id}))
 }
 
 pub fn cancel(call: &Call) -> Result<TaskView> {
-    call.view(&control::cancel(&call.home, &call.file()?)?)
+    call.view(&cancel::cancel(&call.home, &call.config, &call.file()?)?)
 }
 
 /// The body is the file itself.

@@ -3,6 +3,7 @@
 use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
 
+use crate::world::skip;
 use cq::domain::channel::{Channel, ChannelKind, Message};
 use cq::error::ErrorKind;
 use cq::system::notify::send;
@@ -32,8 +33,7 @@ impl Drop for Server {
 }
 
 pub fn installed(program: &str, home: &TempDir) -> Option<Command> {
-    let found =
-        which::which(program).inspect_err(|_| eprintln!("skipped: {program} is not installed"));
+    let found = which::which(program).inspect_err(|_| skip(&format!("{program} is not installed")));
     let mut command = Command::new(found.ok()?);
     command.env_clear().env("HOME", home.path()).env("TMPDIR", home.path()).current_dir(home);
     Some(command)

@@ -4,12 +4,12 @@
 
 use std::sync::LazyLock;
 
+use crate::world::skip;
 use serde_json::{Value as Json, json};
 
 static DESCRIPTION: LazyLock<Option<Json>> = LazyLock::new(|| {
     let Some(path) = std::env::var_os("CQ_TEST_GITHUB_OPENAPI") else {
-        let notice = "skipped: validation against GitHub's OpenAPI; set CQ_TEST_GITHUB_OPENAPI\n";
-        std::io::Write::write_all(&mut std::io::stderr(), notice.as_bytes()).unwrap();
+        skip("validation against GitHub's OpenAPI; set CQ_TEST_GITHUB_OPENAPI");
         return None;
     };
     Some(serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap())

@@ -3,6 +3,7 @@
 use std::fs;
 use std::process::Command;
 
+use crate::world::skip;
 use cq::system::host::{Service, ServiceKind, ServiceStatus};
 
 use super::Machine;
@@ -75,7 +76,7 @@ fn systemd_reads_the_unit_as_it_was_meant() {
         ["the daemon stops when you log out; to keep it, run `loginctl enable-linger`"]
     );
     let Ok(analyze) = which::which("systemd-analyze") else {
-        return eprintln!("skipped: systemd-analyze is not installed");
+        return skip("systemd-analyze is not installed");
     };
     // At this level it prints the unit as it understood it.
     let output = Command::new(analyze)

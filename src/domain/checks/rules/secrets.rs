@@ -80,15 +80,20 @@ fn looks_random(run: &str) -> bool {
         && run.contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase())
 }
 
-/// One line with its tokens hidden, and anything that could be a line of a key.
-pub fn mask(line: &str) -> String {
+/// Hides each token, and the first line of each key.
+pub fn mask_tokens(line: &str) -> String {
     let mut masked = String::new();
     let mut copied = 0;
     for (range, _) in secrets(line) {
         masked.extend([&line[copied.min(range.start)..range.start], "[masked]"]);
         copied = copied.max(range.end);
     }
-    masked.push_str(&line[copied..]);
+    masked + &line[copied..]
+}
+
+/// One line with its tokens hidden, and anything that could be a line of a key.
+pub fn mask(line: &str) -> String {
+    let masked = mask_tokens(line);
     let hide = |piece: &str| {
         let run = piece.trim_end_matches(|c| !is_base64(c));
         let mixed = [char::is_ascii_digit, char::is_ascii_uppercase, char::is_ascii_lowercase];

@@ -1,0 +1,130 @@
+//! Whether a task's change is in the history of its base, or of that base's upstream.
+
+use super::bases::Reach;
+use super::{FinishedTask, Place, Standings, settings_of};
+use crate::domain::event::Change;
+use crate::domain::object_id::CommitId;
+use crate::domain::standing::{Standing, Work};
+use crate::domain::task::State;
+use crate::domain::view::Item;
+use crate::error::Result;
+use crate::system::git::{BaseHistory, FoundChange, Repo, SoughtChange};
+use crate::system::store::files;
+
+impl Standings<'_> {
+    /// [`Standing::Landed`], if the landing that cq knows of is still there.
+    pub(super) fn recorded_landing(
+        &mut self,
+        item: &Item,
+        place: &Place,
+        change: &Change,
+    ) -> Result<Option<Standing>> {
+        let (history, repo) = (&item.history, &place.repo);
+        let Some(landed) = &history.landed else {
+            let was_moved_by_hand =
+                item.state == State::Landed && !history.was_undone && history.gone.is_none();
+            return Ok(was_moved_by_hand.then_some(Standing::Landed(None)));
+        };
+        let Some(commit) = &landed.commit else { return Ok(Some(Standing::Landed(None))) };
+        for name in base_names(item, place, change) {
+            if self.bases.history(repo, name, Reach::LocalAndUpstream)?.contains(repo, commit)? {
+                return Ok(Some(Standing::Landed(Some(commit.clone()))));
+            }
+        }
+        // git cannot deny a commit that it has never been sent.
+        let may_be_unfetched = landed.is_by_pull_request() || repo.is_shallow();
+        Ok((may_be_unfetched && !repo.has_commit(commit)).then_some(Standing::Landed(None)))
+    }
+
+    /// The commit of the base that has `work`, however it got there.
+    pub(super) fn find_landing(
+        &mut self,
+        item: &Item,
+        place: &Place,
+        work: &Work,
+        is_branch_lost: bool,
+    ) -> Result<Option<CommitId>> {
+        let change = item.history.change.as_ref().expect("the task has a change");
+        // With pull requests, a local merge is only the user trying the change out.
+        let by_pull_request = settings_of(self.config, item).is_some_and(|settings| settings.pr);
+        let reach = match by_pull_request && item.history.landed.is_none() {
+            true => Reach::Upstream,
+            false => Reach::LocalAndUpstream,
+        };
+        for name in base_names(item, place, change) {
+            let history = self.bases.history(&place.repo, name, reach)?;
+            if let Some(commit) = search(history, &place.repo, item, work, is_branch_lost)? {
+                return Ok(Some(commit));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Whether `commit` has the change of a task that has landed, perhaps on another branch.
+    pub fn has_landed_in(
+        &mut self,
+        task: &FinishedTask,
+        repo: &Repo,
+        commit: &CommitId,
+    ) -> Result<bool> {
+        let mut history = BaseHistory::new(repo, vec![commit.clone()])?;
+        if let Standing::Landed(Some(landing)) = &task.found.standing
+            && history.contains(repo, landing)?
+        {
+            return Ok(true);
+        }
+        let Some(work) = &task.found.work else { return Ok(true) };
+        Ok(search(&mut history, repo, &task.item, work, true)?.is_some())
+    }
+
+    /// Whether `commit` is in the history of a project's branch, here or upstream.
+    pub fn is_in_base(&mut self, project: &str, base: &str, commit: &CommitId) -> Result<bool> {
+        let Some(project) = self.config.projects.get(project) else { return Ok(false) };
+        let repo = self.bases.open(files::expand(&project.keys.path))?;
+        self.bases.history(&repo, base, Reach::LocalAndUpstream)?.contains(&repo, commit)
+    }
+}
+
+/// A change has landed if it is on the branch that it landed on, is for now, or was made for.
+fn base_names<'a>(item: &'a Item, place: &'a Place, change: &'a Change) -> Vec<&'a str> {
+    let landed_on = item.history.landed.as_ref().and_then(|landed| landed.base.as_deref());
+    let mut names = Vec::new();
+    for name in landed_on.into_iter().chain([place.base.as_str(), change.base_name()]) {
+        if !names.contains(&name) {
+            names.push(name);
+        }
+    }
+    names
+}
+
+fn search(
+    base: &mut BaseHistory,
+    repo: &Repo,
+    item: &Item,
+    work: &Work,
+    is_branch_lost: bool,
+) -> Result<Option<CommitId>> {
+    let history = &item.history;
+    let since = history.change.as_ref().expect("the task has a change").since();
+    let sought = SoughtChange { since, start: &work.start, tip: &work.tip };
+    let is_readable = repo.has_commit(&work.start) && repo.has_commit(&work.tip);
+    let found = if is_readable { base.find(repo, &sought)? } else { None };
+    let named = base.naming(repo, since, &item.id)?;
+    let has_passed = history.verdict.as_ref().is_some_and(|verdict| verdict.outcome.is_usable());
+    let landing = history.landed.as_ref().and_then(|landed| landed.commit.as_ref());
+    Ok(match (found, named) {
+        (Some(FoundChange::Merged(commit)), _) => Some(commit),
+        // Half-done work can be a line that others add too, so a failed task must also be named.
+        (Some(FoundChange::Copied(commit)), named) => {
+            Some(commit).filter(|_| has_passed || named.is_some() || history.landed.is_some())
+        }
+        // The user has amended or rebased the landing. If its last commits were only dropped, the
+        // one that names the task is still an ancestor of theirs.
+        (None, Some(named)) => match landing {
+            Some(landing) if repo.has_commit(landing) && repo.contains(landing, &named)? => None,
+            Some(_) => Some(named),
+            None => Some(named).filter(|_| is_branch_lost),
+        },
+        (None, None) => None,
+    })
+}

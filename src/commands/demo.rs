@@ -1,0 +1,86 @@
+//! A temporary home with a sample repository and the sample tasks.
+
+use std::os::unix::fs::PermissionsExt;
+
+use crate::domain::config::Config;
+use crate::domain::config::edit::Draft;
+use crate::domain::provider::Kind;
+use crate::domain::settings::{Table, Value};
+use crate::domain::task::{State, TaskId};
+use crate::error::{Error, Result};
+use crate::system::git::Repo;
+use crate::system::process::Sandbox;
+use crate::system::store::{Home, files};
+use crate::workspace::run_env;
+
+macro_rules! embed {
+    ($folder:literal: $($name:literal),* $(,)?) => {
+        &[$(($name, include_str!(concat!("../../", $folder, $name)))),*]
+    };
+}
+
+const TASKS: &[(&str, &str)] = embed!("queue/":
+    "001-discounts.md", "002-format-prices.md", "003-count-items.md", "004-free-shipping.md",
+    "005-euro-prices.md", "006-receipts.md", "007-rename-the-shop.md",
+);
+const SHOP: &[(&str, &str)] = embed!("test-fixtures/demo/shop/":
+    "README.md", "run-tests.sh", "lib/cart.sh", "lib/shop.sh", "tests/test_cart.sh",
+);
+const AGENT: &str = include_str!("../../test-fixtures/demo/scripted-agent");
+
+/// A provider from the user's own config, or a kind of provider.
+pub struct Real<'a> {
+    pub config: &'a Config,
+    pub name: &'a str,
+}
+
+/// The folder is left in place, for the user to look round.
+pub fn create(real: Option<Real<'_>>) -> Result<(Home, Config)> {
+    let root = tempfile::Builder::new().prefix("cq-demo-").tempdir()?.keep().canonicalize()?;
+    let (home, shop) = (Home::open(Some(&root.join("home")))?, root.join("shop"));
+    for (name, content) in SHOP {
+        files::replace(&shop.join(name), content.as_bytes())?;
+    }
+    Repo::create(&shop, "cq demo", "demo@example.com")?;
+    for (name, text) in TASKS {
+        home.create_task(
+            State::Todo,
+            &TaskId::new(name.trim_end_matches(".md")).map_err(Error::failed)?,
+            text,
+        )?;
+    }
+
+    let mut draft = Draft::new("channels = []\n")?;
+    let mut set = |path: &[&str], text: &str| draft.set(path, &Value::Text(text.into()));
+    set(&["projects", "shop", "path"], &shop.to_string_lossy())?;
+    set(&["projects", "shop", "verify"], "sh run-tests.sh")?;
+    set(&["defaults", "provider"], real.as_ref().map_or("scripted", |real| real.name))?;
+    let Some(Real { config, name }) = real else {
+        let agent = root.join("scripted-agent");
+        files::replace(&agent, AGENT.as_bytes())?;
+        std::fs::set_permissions(&agent, PermissionsExt::from_mode(0o700))?;
+        for (key, value) in
+            [("kind", "command"), ("path", &agent.to_string_lossy()), ("limit_grace", "0s")]
+        {
+            set(&["providers", "scripted", key], value)?;
+        }
+        // The script is cq's own, so it can do without a sandbox where there is none.
+        set(
+            &["defaults", "sandbox"],
+            &Sandbox::self_test(&run_env::registry(&home)).is_ok().to_string(),
+        )?;
+        return Ok((home.clone(), home.save_config(&draft.text())?));
+    };
+    let keys = match config.providers.get(name) {
+        Some(provider) => provider.show(),
+        None => name
+            .parse::<Kind>()
+            .map(|_| Default::default())
+            .map_err(|why| Error::usage(format!("--provider {why}")))?,
+    };
+    set(&["providers", name, "enabled"], "true")?;
+    for (key, value) in keys.iter().filter(|(key, value)| !value.is_null() && *key != "fallback") {
+        draft.set(&["providers", name, key], &Value::from(value))?;
+    }
+    Ok((home.clone(), home.save_config(&draft.text())?))
+}

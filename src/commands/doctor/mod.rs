@@ -1,0 +1,242 @@
+//! Tries now all that a night depends on, and gives each problem with its remedy.
+
+mod report;
+
+use serde::Serialize;
+
+pub use report::{BugReport, bug_report};
+
+use super::providers::{self, ProviderView};
+use super::{baseline, service};
+use crate::domain::config::{Config, Project};
+use crate::queue::{nights, secrets};
+
+use crate::domain::schedule::Reason;
+use crate::domain::settings::words;
+use crate::domain::text;
+use crate::error::{Context, Error, Result};
+use crate::queue::{engine_state, projects};
+use crate::system::git;
+use crate::system::process::{Role, Sandbox, Stop};
+use crate::system::store::Home;
+use crate::views;
+use crate::workspace::run_dir::RunDir;
+use crate::workspace::run_env::{self, RunEnv};
+
+words! {
+    pub enum Level {
+        Ok = "ok",
+        Note = "note",
+        Problem = "problem",
+    }
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Finding {
+    pub level: Level,
+    /// Such as `git` or `project`.
+    pub area: &'static str,
+    /// The finding in cq's own fixed words, which a bug report may hold.
+    pub gist: &'static str,
+    /// With names and paths, and the remedy.
+    pub detail: String,
+    /// Of the program concerned.
+    pub version: Vec<u32>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Depth {
+    /// Runs each project's setup and verify too.
+    Full,
+    Quick,
+}
+
+impl Level {
+    fn of(self, area: &'static str, gist: &'static str, detail: impl Into<String>) -> Finding {
+        Finding { level: self, area, gist, detail: detail.into(), version: Vec::new() }
+    }
+}
+
+/// Hands each finding to `show` as it is made, since a project's tests can take minutes.
+pub fn examine(home: &Home, depth: Depth, show: &mut dyn FnMut(&Finding)) -> Vec<Finding> {
+    let read = home.config();
+    let built_in = Config::parse("").expect("an empty config is valid");
+    let config = read.as_ref().unwrap_or(&built_in);
+    let (secrets, mut all) = (secrets::known(config, &config.defaults), Vec::new());
+    let mut take = |area: &'static str, found: Result<Vec<Finding>>| {
+        let failed =
+            |error: Error| vec![Level::Problem.of(area, "cannot be used", error.with_remedy())];
+        for finding in found.unwrap_or_else(failed) {
+            let detail = text::one_line(&secrets.redact(&finding.detail), 1000);
+            let finding = Finding { detail, ..finding };
+            show(&finding);
+            all.push(finding);
+        }
+    };
+    let valid = Level::Ok.of("config", "valid", home.config_file().display().to_string());
+    take("config", read.as_ref().map(|_| vec![valid]).map_err(Clone::clone));
+    take(
+        "git",
+        git::version()
+            .map(|printed| vec![versioned(Level::Ok.of("git", "works", &printed), &printed)]),
+    );
+    take("sandbox", Ok(vec![sandbox(home, config)]));
+    take("disk", disk(home, config));
+    if read.is_ok() {
+        let views = providers::views(home, config, &[]);
+        let each = |view| provider(home, config, view);
+        take(
+            "provider",
+            views.as_ref().map(|all| all.iter().flat_map(each).collect()).map_err(Clone::clone),
+        );
+        take("queue", queue(home, config));
+        take("schedule", Ok(schedule(home, config)));
+        let none =
+            Level::Note.of("project", "none", "none is registered; `cq init` in a repository");
+        take("project", Ok(Vec::from_iter(config.projects.is_empty().then_some(none))));
+        for project in config.projects.values() {
+            let found = self::project(home, config, project, depth);
+            take("project", found.context(|| &project.name));
+        }
+    }
+    all
+}
+
+/// Takes the first dotted number in `printed`.
+fn versioned(finding: Finding, printed: &str) -> Finding {
+    let numbers = |word: &str| word.split(['.', '-']).map_while(|part| part.parse().ok()).collect();
+    let version = printed.split_whitespace().map(numbers).find(|parts: &Vec<u32>| parts.len() > 1);
+    Finding { version: version.unwrap_or_default(), ..finding }
+}
+
+fn is_sandboxed(config: &Config) -> bool {
+    config.defaults.sandbox || config.projects.values().any(|project| project.settings.sandbox)
+}
+
+fn sandbox(home: &Home, config: &Config) -> Finding {
+    if !is_sandboxed(config) {
+        let detail = "it is switched off, so an agent can write wherever you can";
+        return Level::Note.of("sandbox", "off", detail);
+    }
+    match Sandbox::self_test(&run_env::registry(home)) {
+        Ok(()) => Level::Ok.of("sandbox", "works", "it refused a write outside the worktree"),
+        Err(error) => Level::Problem.of("sandbox", "does not work", error.with_remedy()),
+    }
+}
+
+fn disk(home: &Home, config: &Config) -> Result<Vec<Finding>> {
+    Ok(vec![match home.is_short_of_space(config.night.min_free_mb)? {
+        true => Level::Problem.of("disk", "full", engine_state::full_disk(home)?.detail),
+        false => Level::Ok.of("disk", "has room", "it has room"),
+    }])
+}
+
+fn provider(home: &Home, config: &Config, view: &ProviderView) -> Vec<Finding> {
+    let (name, readiness) = (&view.checked.name, view.checked.readiness);
+    let level = match readiness.may_work() {
+        true => Level::Ok,
+        false if view.is_missed() => Level::Problem,
+        false => Level::Note,
+    };
+    let printed = providers::version(home, config, name).unwrap_or_default();
+    let found = versioned(level.of("provider", readiness.word(), &view.checked.detail), &printed);
+    let caveat = view.kind.agent().sandbox_caveat(&found.version);
+    let caveat =
+        caveat.filter(|_| is_sandboxed(config) && !found.version.is_empty()).map(|caveat| {
+            Level::Note.of("provider", "old", format!("{name} is version {printed}. {caveat}"))
+        });
+    let closed = view.status.waiting.as_ref().filter(|_| readiness.may_work()).map(|waiting| {
+        let is_blocked = waiting.reason == Reason::Provider && waiting.until.is_none();
+        match is_blocked {
+            true => {
+                let detail = format!("last seen, {}; then `cq provider check`", waiting.detail);
+                Level::Problem.of("provider", "blocked", detail)
+            }
+            false => Level::Note.of("provider", waiting.reason.word(), &waiting.detail),
+        }
+    });
+    [found].into_iter().chain(caveat).chain(closed).collect()
+}
+
+fn queue(home: &Home, config: &Config) -> Result<Vec<Finding>> {
+    let overview = views::tasks::overview(home, config)?;
+    let tasks = overview.tasks();
+    let mut found = Vec::new();
+    for task in &tasks {
+        let invalid = task.waiting.as_ref().filter(|waiting| waiting.reason == Reason::Invalid);
+        found.extend(invalid.map(|waiting| {
+            let (id, why) = (&task.id, &waiting.detail);
+            let detail = format!("{id}: {why} (`cq edit {}`)", id.argument());
+            Level::Problem.of("queue", "invalid task", detail)
+        }));
+    }
+    for path in &overview.board.strangers {
+        let detail = format!("{} is passed over; a task's name ends in .md", path.display());
+        found.push(Level::Note.of("queue", "stray file", detail));
+    }
+    let paused = Level::Note.of("queue", "paused", "it is paused; `cq resume`");
+    found.extend(engine_state::is_paused(home).then_some(paused));
+    let counted = text::count(tasks.len(), "unfinished task");
+    found.extend(found.is_empty().then(|| Level::Ok.of("queue", "valid", counted)));
+    Ok(found)
+}
+
+fn schedule(home: &Home, config: &Config) -> Vec<Finding> {
+    let problem = |error: &Error| Level::Problem.of("schedule", "in trouble", error.with_remedy());
+    let mut found: Vec<Finding> = service::problems(home, config).iter().map(problem).collect();
+    found.extend(found.is_empty().then(|| match nights::are_scheduled(home) {
+        true => Level::Ok.of("schedule", "installed", "it is installed"),
+        false => {
+            let detail = "none is installed; `cq schedule install` starts a night every night";
+            Level::Note.of("schedule", "not installed", detail)
+        }
+    }));
+    found
+}
+
+fn project(home: &Home, config: &Config, project: &Project, depth: Depth) -> Result<Vec<Finding>> {
+    let (name, settings, stop) = (&project.name, &project.settings, Stop::default());
+    let found =
+        |level: Level, gist, detail: &str| level.of("project", gist, format!("{name}: {detail}"));
+    let repo = projects::open(project)?;
+    repo.preflight()?;
+    let base = projects::base_name(&repo, settings)?;
+    projects::base(&repo, settings)?;
+
+    let around = RunEnv::new(home, config, settings, Some(&repo), &stop)?;
+    let dir = RunDir::new(&around.into(), None, 0)?;
+    let sandbox = dir.sandbox(&dir.environment(Role::Command, |_| true), &[])?;
+    let dropped = sandbox.iter().flat_map(Sandbox::dropped).map(|path| {
+        let detail = format!(
+            "{} is read-only in the sandbox, since it overlaps the checkout or cq's home; \
+             tools that ignore TMPDIR may fail until that is moved",
+            path.display()
+        );
+        found(Level::Note, "a usual grant is dropped", &detail)
+    });
+    let mut all: Vec<Finding> = dropped.collect();
+
+    let key = text::shell_word(&format!("projects.{name}.verify"));
+    let log = home.logs().join(format!("baseline-{name}.log"));
+    all.push(match (&settings.verify, depth) {
+        (None, _) => {
+            let detail = format!("it has no verify command; `cq config set {key} \"COMMAND\"`");
+            found(Level::Problem, "no verify", &detail)
+        }
+        (Some(_), Depth::Quick) => found(Level::Ok, "not run", "setup and verify were not run"),
+        (Some(_), Depth::Full) => match baseline::run(home, config, project, &log)? {
+            None => found(Level::Note, "unverified", "`verify` is \"none\", so no task can pass"),
+            Some(ran) if ran.passed() => found(Level::Ok, "green", &format!("{base} is green")),
+            Some(ran) => {
+                let (gist, effect) = match ran.could_not_run() {
+                    true => ("setup or verify cannot run", "its tasks wait"),
+                    false => ("red", "only one task a night is tried"),
+                };
+                let (how, log) = (ran.describe(), log.display());
+                let detail = format!("on {base}, {how}; until that is mended, {effect}; see {log}");
+                found(Level::Problem, gist, &detail)
+            }
+        },
+    });
+    Ok(all)
+}

@@ -1,0 +1,61 @@
+//! Keeping the machine's wakes equal to what an engine wants, asking it only when that changes.
+
+use std::collections::BTreeSet;
+
+use chrono::{TimeDelta, Utc};
+
+use crate::domain::Time;
+use crate::domain::power::Wake;
+use crate::error::Result;
+use crate::queue::nights;
+use crate::queue::trouble::{self, Trouble};
+use crate::system::host;
+use crate::system::store::{Home, files};
+
+/// A machine that is awake now will hardly be asleep sooner than this.
+const TOO_SOON: TimeDelta = TimeDelta::minutes(2);
+const RETRY: TimeDelta = TimeDelta::hours(1);
+const MOST: usize = 8;
+
+pub struct Wakes {
+    home: Home,
+    asked: Option<(Wake, BTreeSet<Time>)>,
+    retry_at: Option<Time>,
+}
+
+impl Wakes {
+    /// For the daemon, whose first wish replaces whatever wakes the home has.
+    pub fn unknown(home: &Home) -> Self {
+        Self { home: home.clone(), asked: None, retry_at: None }
+    }
+
+    /// For a plain night, which leaves the machine alone unless it needs a wake.
+    pub fn none(home: &Home, how: Wake) -> Self {
+        Self { asked: Some((how, BTreeSet::new())), ..Self::unknown(home) }
+    }
+
+    /// A refusal is shown by `cq status`, and stops nothing.
+    pub fn want(&mut self, how: Wake, times: impl IntoIterator<Item = Time>) {
+        let now = Utc::now();
+        let is_set = |time: &Time| self.asked.as_ref().is_some_and(|(_, set)| set.contains(time));
+        let is_wanted = |time: &Time| *time > now + TOO_SOON || (*time > now && is_set(time));
+        let times: BTreeSet<Time> = times.into_iter().filter(is_wanted).collect();
+        let wish = (how, times.into_iter().take(MOST).collect());
+        if self.asked.as_ref() == Some(&wish) && self.retry_at.is_none_or(|at| now < at) {
+            return;
+        }
+        if let Err(error) = self.set(how, &Vec::from_iter(wish.1.iter().copied()), now) {
+            tracing::warn!("{error}");
+        }
+        self.asked = Some(wish);
+    }
+
+    fn set(&mut self, how: Wake, times: &[Time], now: Time) -> Result<()> {
+        let synced = host::sync_wakes(how, times, now, &nights::wakes_file(&self.home));
+        self.retry_at = synced.is_err().then(|| now + RETRY);
+        match synced {
+            Ok(()) => files::remove(&Trouble::Wake.file(&self.home)),
+            Err(error) => trouble::record(&self.home, Trouble::Wake, &error),
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! What all the commands and agents of one task run with.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::OnceLock;
+
+use crate::domain::config::Config;
+use crate::domain::secrets::Secrets;
+use crate::domain::settings::Settings;
+use crate::error::Result;
+use crate::queue::secrets;
+use crate::system::git::Repo;
+use crate::system::process::{self, Sandbox, Stop};
+use crate::system::store::Home;
+
+pub struct RunEnv {
+    pub home: Home,
+    pub settings: Settings,
+    pub secrets: Secrets,
+    pub stop: Stop,
+    /// The user's checkouts, their git folder, and the home.
+    pub protected: Vec<PathBuf>,
+    /// The ignored files that each slot gets from the user's checkout.
+    pub copies: Vec<PathBuf>,
+    pub search_path: OsString,
+    /// Set for every process, such as `CQ_TASK`.
+    pub variables: Vec<(&'static str, OsString)>,
+    /// The folders of a slot that Python must import from; found after the first setup.
+    pub python_roots: OnceLock<Vec<PathBuf>>,
+    pub(super) min_free_mb: usize,
+}
+
+impl RunEnv {
+    /// Fails if the settings ask for a sandbox and this machine has none that works.
+    pub fn new(
+        home: &Home,
+        config: &Config,
+        settings: &Settings,
+        repo: Option<&Repo>,
+        stop: &Stop,
+    ) -> Result<Self> {
+        static SELF_TEST: OnceLock<Result<()>> = OnceLock::new();
+        if settings.sandbox {
+            SELF_TEST.get_or_init(|| Sandbox::self_test(&registry(home))).clone()?;
+        }
+        let mut protected = repo.map(Repo::checkouts).transpose()?.unwrap_or_default();
+        protected.extend(repo.map(|repo| repo.common_dir().to_owned()));
+        protected.push(home.root().to_owned());
+        Ok(Self {
+            home: home.clone(),
+            settings: settings.clone(),
+            secrets: secrets::known(config, settings),
+            stop: stop.clone(),
+            protected,
+            copies: repo
+                .map(|repo| repo.ignored_files(&settings.copy))
+                .transpose()?
+                .unwrap_or_default(),
+            search_path: home.search_path(settings.project.as_deref())?,
+            variables: vec![("CQ_BIN", process::own_program()?.into())],
+            python_roots: OnceLock::new(),
+            min_free_mb: config.night.min_free_mb,
+        })
+    }
+}
+
+/// Where live jobs are recorded, so that the next engine can end what a dead one left.
+pub fn registry(home: &Home) -> PathBuf {
+    home.state("jobs")
+}
