@@ -80,8 +80,15 @@ fn check(name: &str) {
 #[test]
 fn every_odd_repository_commits_as_git_would_or_is_refused() {
     let names = sh(Path::new("/"), &format!("bash '{ODD_REPOS}' --list"));
-    let names = names.lines().filter(|name| !NEED_A_HOME.contains(name));
+    let names =
+        names.lines().filter(|name| !NEED_A_HOME.contains(name) && *name != "relative-worktrees");
     let failed: Vec<&str> =
         names.filter(|name| std::panic::catch_unwind(|| check(name)).is_err()).collect();
     assert_eq!(failed, [""; 0]);
+}
+
+/// Apart from the others, since it needs git 2.48.
+#[test]
+fn relative_worktrees_commit_as_git_would() {
+    check("relative-worktrees");
 }

@@ -37,6 +37,7 @@ mod recurring;
 mod retry;
 mod review;
 mod schedule;
+mod state_machine;
 mod templates;
 mod trial;
 mod usage;

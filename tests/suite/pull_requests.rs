@@ -6,7 +6,7 @@ use crate::github::{TOKEN, Trouble, hosted, on_remote, remote_branches};
 use crate::world::{assert_has, assert_matches};
 
 /// In two parts, so that no scanner takes this file for a leak.
-const LEAK: &str =
+pub const LEAK: &str =
     "printf 'key = \"ghp_%s\"\\n' R7kQ2mZx9LpA4vTn8WcY3bHs6JdF1gUe5NoK >settings.ini";
 
 #[test]

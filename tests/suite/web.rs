@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::world::{Background, World, assert_has, assert_matches, read, wait_for, write};
 
-struct Ui {
+pub struct Ui {
     port: u16,
     token: String,
     _process: Option<Background>,
@@ -22,7 +22,7 @@ struct Answer {
 }
 
 impl Ui {
-    fn start(world: &World) -> Self {
+    pub fn start(world: &World) -> Self {
         let mut command = world.cq_command(&["ui", "--port", "0", "--no-open"]);
         let mut process =
             Background(command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
@@ -60,14 +60,14 @@ impl Ui {
     }
 
     #[track_caller]
-    fn send(&self, request: &str, body: Value) -> Value {
+    pub fn send(&self, request: &str, body: Value) -> Value {
         let (status, answer) = self.call(request, body);
         assert_eq!(status, 200, "{request}: {answer}");
         answer
     }
 
     #[track_caller]
-    fn get(&self, path: &str) -> Value {
+    pub fn get(&self, path: &str) -> Value {
         self.send(&format!("GET /api/{path}"), json!({}))
     }
 }

@@ -85,11 +85,15 @@ impl Standings<'_> {
     }
 }
 
-/// A change has landed if it is on the branch that it landed on, is for now, or was made for.
+/// A change has landed if it is on the branch that it landed on, is for now, or was made or checked for.
 fn base_names<'a>(item: &'a Item, place: &'a Place, change: &'a Change) -> Vec<&'a str> {
     let landed_on = item.history.landed.as_ref().and_then(|landed| landed.base.as_deref());
+    let about = item.history.verdict.as_ref().and_then(|verdict| verdict.about.as_ref());
+    let checked_for = about.map(|about| about.base.as_str());
     let mut names = Vec::new();
-    for name in landed_on.into_iter().chain([place.base.as_str(), change.base_name()]) {
+    for name in
+        landed_on.into_iter().chain([place.base.as_str(), change.base_name()]).chain(checked_for)
+    {
         if !names.contains(&name) {
             names.push(name);
         }

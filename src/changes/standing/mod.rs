@@ -112,7 +112,12 @@ impl<'a> Standings<'a> {
         let place = Place { repo, base };
         let Place { repo, base } = &place;
         let last_seen = Work::last_seen(history).expect("the task has a change");
-        let found = |standing, state, has_verdict, work| {
+        let found = |standing: Standing, state, has_verdict, mut work: Option<Work>| {
+            let landed_on = history.landed.as_ref().and_then(|landed| landed.base.as_ref());
+            let base = landed_on.filter(|_| standing.is_landed()).unwrap_or(base);
+            if let Some(work) = work.as_mut().filter(|_| !change.is_for(base)) {
+                work.base.clone_from(base);
+            }
             Ok((TaskStanding { standing, state, has_verdict, work, waiting: None }, place.clone()))
         };
 
@@ -124,7 +129,7 @@ impl<'a> Standings<'a> {
                 Some(last_seen),
             );
         }
-        let (mut work, lost) = work_now(item, &place, change, last_seen.clone())?;
+        let (work, lost) = work_now(item, &place, change, last_seen.clone())?;
         if lost.is_some() {
             refuse_another_clone(repo, change)?;
         }
@@ -157,9 +162,6 @@ impl<'a> Standings<'a> {
             item.state == State::Failed && history.gone.is_none() && history.landed.is_none();
         let state = if outcome.is_usable() && !stays_failed { State::Done } else { State::Failed };
         let changed = changed_settings(item, change, base);
-        if changed.iter().any(|name| name == "base") && state == State::Done {
-            work.base.clone_from(base);
-        }
         let standing = match outcome {
             _ if has_moved(repo, history, &work)? => Standing::Moved,
             _ if state == State::Failed => Standing::Failed,
