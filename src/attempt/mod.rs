@@ -17,7 +17,7 @@ mod start;
 
 pub use baseline::is_repair;
 use lane::{Assignment, Finish, LaneEvent};
-pub use recheck::{Recheck, may_pass_unasked};
+pub use recheck::{Recheck, may_pass_unasked, refuse_uncheckable};
 use run::Run;
 
 use crate::domain::event::{Event, Verdict};

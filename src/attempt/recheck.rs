@@ -48,7 +48,7 @@ fn has_agent_finished(task: &FinishedTask) -> bool {
 impl Recheck<'_> {
     /// Journals the new verdict, and moves the task to the folder for it. `Err` leaves it as it was.
     pub fn run(&self, task: &FinishedTask) -> Result<Verdict> {
-        refuse_unfit(task)?;
+        refuse_uncheckable(task)?;
         let job = self.assignment(task)?;
         let mut run = Run::new(&job, self.tell)?;
         run.journal.hold_back();
@@ -137,7 +137,8 @@ impl Recheck<'_> {
     }
 }
 
-fn refuse_unfit(task: &FinishedTask) -> Result<()> {
+/// Fails for a task that no check could give a new verdict.
+pub fn refuse_uncheckable(task: &FinishedTask) -> Result<()> {
     let (id, verdict) = (task.id(), task.history().verdict.as_ref());
     let refuse = |why: &str, command: &str| {
         Err(Error::usage(format!("{id} {why}")).hint(format!("cq {command} {}", id.argument())))

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::attempt::Recheck;
 use crate::attempt::lane::{CallRequest, LaneEvent, Permit, ProjectCache};
+use crate::attempt::{self, Recheck};
 use crate::changes::merge_verifier::{MergeContext, slot_for_commands};
 use crate::changes::settle;
 use crate::changes::standing::{FinishedTask, Standings};
@@ -42,6 +42,7 @@ impl<'a> Checker<'a> {
     pub fn check(&mut self, task: &FinishedTask) -> Result<Verdict> {
         let MergeContext { home, stop, progress } = *self.context;
         let (id, config) = (task.id(), &self.config);
+        attempt::refuse_uncheckable(task)?;
         progress(&format!("{id}: checking it again"));
         let tell = &|event| match event {
             LaneEvent::Step(step) => progress(&format!("{id}: {step}")),

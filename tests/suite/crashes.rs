@@ -113,7 +113,7 @@ fn a_journal_cut_at_any_byte_loads_as_its_whole_lines_do() {
 }
 
 /// A night whose task `a` has made an edit and is waiting, with `b` behind it.
-fn mid_task() -> (World, crate::world::Background) {
+pub fn mid_task() -> (World, crate::world::Background) {
     let world = World::new();
     world.queue("a", "Task");
     world.queue("b", "Task");
@@ -252,11 +252,8 @@ fn a_signer_that_never_answers_costs_only_the_signature() {
     assert_eq!(world.git(&["show", "auto/a:a.txt"]), "call 1");
 }
 
-/// The home is on a small file system of its own, in a mount namespace of its own.
-#[test]
-fn a_full_disk_holds_the_queue_and_corrupts_nothing() {
-    let world = World::new();
-    let can_mount = ["unshare", "mount", "dd"].iter().all(|tool| world.offer(tool))
+fn can_mount(world: &World) -> bool {
+    ["unshare", "mount", "dd"].iter().all(|tool| world.offer(tool))
         && Output::of(
             world
                 .command("unshare")
@@ -264,8 +261,14 @@ fn a_full_disk_holds_the_queue_and_corrupts_nothing() {
                 .arg(world.fake()),
         )
         .code
-            == 0;
-    if !can_mount {
+            == 0
+}
+
+/// The home is on a small file system of its own, in a mount namespace of its own.
+#[test]
+fn a_full_disk_holds_the_queue_and_corrupts_nothing() {
+    let world = World::new();
+    if !can_mount(&world) {
         return skip("no mount namespace is to be had");
     }
     world.queue("a", "Task");
@@ -286,6 +289,25 @@ fn a_full_disk_holds_the_queue_and_corrupts_nothing() {
     }
     assert_eq!(world.git(&["show", "auto/a:half.txt"]), "half");
     assert_eq!(world.git(&["fsck", "--no-dangling"]), "");
+}
+
+#[test]
+fn a_slot_that_fills_the_disk_is_named_and_gc_frees_it() {
+    let world = World::with("cache = ['build']");
+    if !can_mount(&world) {
+        return skip("no mount namespace is to be had");
+    }
+    world.queue("a", "Task");
+    world.step("a", "touch a; mkdir build; dd if=/dev/zero of=build/big bs=1M count=62");
+    let script = r#"
+        cp -a "$CQ_HOME" "$CQ_HOME.seed"; mount -t tmpfs -o size=64m none "$CQ_HOME"; cp -a "$CQ_HOME.seed/." "$CQ_HOME"
+        "$1" night; "$1" add Next --id b; "$1" show b; "$1" gc; "$1" night"#;
+    let args = ["-rm", "sh", "-c", script, "sh", env!("CARGO_BIN_EXE_cq")];
+
+    let seen = Output::of(world.command("unshare").args(args)).exits(0).stdout;
+
+    assert_has(&seen, "worktrees/shop/work-1 takes 65 MB; `cq gc` removes idle worktrees");
+    assert_eq!(world.git(&["show", "auto/b:b.txt"]), "call 1");
 }
 
 #[test]

@@ -56,3 +56,84 @@ fn a_home_of_version_1_opens() {
         }
     }
 }
+
+/// `homes/write-with-repository.sh` says what is in it.
+fn version_1_with_repository() -> World {
+    let world = World::unregistered();
+    [&world.home, &world.repo].iter().for_each(|dir| std::fs::remove_dir_all(dir).unwrap());
+    let unpack = r#"tar -xzf "$1"; grep -rlI /tmp/cq-fixture cq shop | while read -r file; do
+        sed "s|/tmp/cq-fixture|$PWD|g" "$file" >edited; cat edited >"$file"; done"#;
+    let mut command = std::process::Command::new("sh");
+    command.args(["-ec", unpack, "sh"]).arg(fixture("homes/1-with-repository.tar.gz"));
+    Output::of(command.current_dir(&world.root)).exits(0);
+    world
+}
+
+fn standings(world: &World) -> String {
+    let tasks = world.json(&["list", "--all"]);
+    let line = |task: &serde_json::Value| {
+        ["id", "state", "standing", "outcome"]
+            .map(|key| task[key].as_str().unwrap_or("-"))
+            .join(" ")
+    };
+    tasks.as_array().unwrap().iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+#[test]
+fn tasks_of_version_1_stand_as_git_has_them() {
+    let world = version_1_with_repository();
+    insta::assert_snapshot!(standings(&world));
+}
+
+#[test]
+fn passes_of_version_1_are_checked_again_and_land_clean() {
+    let world = version_1_with_repository();
+    let before = world.git(&["rev-parse", "main"]);
+    assert_has(&world.git(&["log", "-m", "--patch", "auto/conflicted"]), "<<<<<<<");
+    world.cq(&["config", "set", "projects.shop.protect", "['guarded', 'child']"]).exits(0);
+
+    let landing = world.cq(&["land", "--all", "--json"]).exits(1).json();
+
+    assert_eq!(landing["landed"], json!(["conflicted", "left", "passed", "undone"]));
+    let left_out = landing["left_out"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| format!("{} {}", it["id"], it["reason"]));
+    assert_eq!(
+        left_out.collect::<Vec<_>>().join(", ").replace('"', ""),
+        "child review, moved failed, review review, right verify"
+    );
+    let range = format!("{before}..main");
+    assert_eq!(world.git(&["rev-list", "--count", &range]), "4");
+    assert!(!world.git(&["log", "-m", "--patch", &range]).contains("<<<<<<<"));
+    assert_eq!(std::fs::read_dir(world.fake().join("calls")).unwrap().count(), 0);
+}
+
+#[test]
+fn tasks_of_version_1_are_retried_and_landed_with_their_work() {
+    let world = version_1_with_repository();
+    world.step("any", "rm -f broken y; touch $name.again");
+    world
+        .cq(&["retry", "failed", "blocked", "discarded", "canceled", "moved", "right", "review"])
+        .exits(0);
+
+    world.cq(&["night"]).exits(0);
+    world.cq(&["land", "--all"]).exits(0);
+    world.cq(&["land", "review"]).exits(0);
+
+    assert_has(&world.recorded("retried.1.prompt"), "Once more");
+    let files = crate::land::files(&world, "main");
+    for kept in "half failed blocked discarded moved guarded retried passed child undone merged x"
+        .split(' ')
+    {
+        assert!(files.split(' ').any(|file| file == kept), "{kept} is not in {files}");
+    }
+    let unlanded = standings(&world)
+        .lines()
+        .filter(|line| !line.contains(" landed "))
+        .collect::<Vec<_>>()
+        .join(", ");
+    assert_eq!(unlanded, "draft draft - -, weekly recurring - -, answer done passed pass");
+    assert_eq!(world.git(&["fsck", "--no-dangling"]), "");
+}

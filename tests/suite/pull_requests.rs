@@ -124,3 +124,47 @@ fn a_discarded_parent_does_not_ride_in_on_a_child() {
     assert_eq!(remote_branches(&world), "auto/a auto/b auto/c auto/e main");
     assert_eq!(on_remote(&world, &["log", "--all", "--", "d.txt"]), "");
 }
+
+#[test]
+fn a_branch_is_pushed_where_git_would_push_it_and_proposed_from_there() {
+    let (world, mock) = hosted("pr = true");
+    let (fork, url) = (world.root.join("fork.git"), "git@github.test:bob/shop.git");
+    world.git(&["init", "-q", "--bare", fork.to_str().unwrap()]);
+    world.git(&["remote", "add", "fork", url]);
+    world.git(&["config", &format!("url.{}.insteadOf", fork.display()), url]);
+    world.git(&["config", "remote.pushDefault", "fork"]);
+    world.queue("a", "Task");
+    world.queue("b", "---\nafter: a\n---\nChild");
+
+    world.cq(&["night"]).exits(0);
+
+    assert_eq!(remote_branches(&world), "main");
+    let tip = world.git(&["-C", fork.to_str().unwrap(), "rev-parse", "auto/b"]);
+    assert_matches(
+        &mock.pull(2),
+        json!({"head": {"ref": "auto/b", "sha": tip}, "base": {"ref": "main"}}),
+    );
+    assert_eq!(world.json(&["pr", "a"])["number"], 1);
+}
+
+#[test]
+fn a_published_branch_only_gains_commits_and_none_holds_conflict_markers() {
+    let (world, _mock) = hosted("pr = true");
+    world.queue("a", "Task");
+    world.step("a", "echo call $n >README.md");
+    world.cq(&["night"]).exits(0);
+    let first = on_remote(&world, &["rev-parse", "auto/a"]);
+    world.commit(&[("README.md", "theirs\n")]);
+    world.git(&["push", "-q", "origin", "main"]);
+    world.git(&["branch", "-D", "auto/a"]);
+    assert_matches(&world.task("a"), json!({"state": "done"}));
+
+    world.cq(&["retry", "a"]).exits(0);
+    world.cq(&["night"]).exits(0);
+
+    for ancestor in [&first, "main"] {
+        on_remote(&world, &["merge-base", "--is-ancestor", ancestor, "auto/a"]);
+    }
+    assert_eq!(on_remote(&world, &["show", "auto/a:README.md"]), "call 2");
+    assert!(!on_remote(&world, &["log", "-m", "--patch", "auto/a"]).contains("<<<<<<<"));
+}

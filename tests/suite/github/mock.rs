@@ -1,4 +1,5 @@
 //! A GitHub on loopback for `ann/shop`, whose branches are those of a real bare repository.
+//! Its fork, `bob/shop`, is `fork.git` beside that.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -141,8 +142,12 @@ impl State {
     }
 
     fn tip(&self, branch: &Json) -> Option<String> {
-        let name = format!("refs/heads/{}", branch.as_str()?);
-        let remote = git2::Repository::open_bare(&self.remote).unwrap();
+        let (path, branch) = match branch.as_str()?.strip_prefix("bob:") {
+            Some(branch) => (self.remote.with_file_name("fork.git"), branch),
+            None => (self.remote.clone(), branch.as_str()?),
+        };
+        let (remote, name) =
+            (git2::Repository::open_bare(path).unwrap(), format!("refs/heads/{branch}"));
         remote.refname_to_id(&name).ok().map(|id| id.to_string())
     }
 
@@ -166,7 +171,7 @@ impl State {
         let parts: Vec<&str> = path.split('/').collect();
         match (method.as_str(), parts.as_slice()) {
             ("GET", ["pulls"]) => {
-                paged(open_from(query["head"].strip_prefix("ann:").unwrap()).into(), None, query)
+                paged(open_from(query["head"].split_once(':').unwrap().1).into(), None, query)
             }
             ("POST", ["pulls"]) => {
                 let why = match (self.tip(&body["head"]), self.tip(&body["base"])) {
@@ -180,7 +185,7 @@ impl State {
                             "number": number, "html_url": format!("https://github.test/pull/{number}"),
                             "state": "open", "merged_at": null, "merge_commit_sha": null,
                             "title": body["title"], "body": body["body"], "draft": body["draft"],
-                            "head": {"ref": body["head"], "sha": head},
+                            "head": {"ref": body["head"].as_str().unwrap().trim_start_matches("bob:"), "sha": head},
                             "base": {"ref": body["base"], "sha": base},
                         }));
                         return reply(201, self.pulls[number - 1].clone());
