@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import random
+import resource
 import shutil
 import subprocess
 import tempfile
@@ -54,11 +55,12 @@ class Rig:
         )
         path.chmod(0o600)
 
-    def queue(self, count: int) -> None:
+    def queue(self, count: int, is_chain: bool = False) -> None:
         (self.home / "queue/todo").mkdir(parents=True, exist_ok=True)
         for _ in range(count):
+            after = f"---\nafter: t{self.queued}\n---\n" if is_chain and self.queued else ""
             self.queued += 1
-            (self.home / f"queue/todo/t{self.queued}.md").write_text("Edit a file\n")
+            (self.home / f"queue/todo/t{self.queued}.md").write_text(f"{after}Edit a file\n")
 
     def time(self, argv: Sequence[str | Path], codes: Sequence[int] = (0,)) -> float:
         """Wall seconds of one run in the repository, with its output thrown away."""
@@ -73,6 +75,13 @@ class Rig:
         if os.waitstatus_to_exitcode(status) not in codes:
             raise SystemExit(f"{argv} exited with {os.waitstatus_to_exitcode(status)}")
         return elapsed
+
+    def cpu(self, argv: Sequence[str | Path]) -> float:
+        """User and system seconds of one run, with all the processes that it waited for."""
+        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+        self.time(argv)
+        after = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
     def shell(self, script: str) -> float:
         return self.time(["bash", "-ec", script])

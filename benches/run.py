@@ -129,6 +129,41 @@ def growth(program: Path) -> None:
     table(["Queued tasks", "Night, ms a task", "`cq list`, ms"], rows)
 
 
+def morning_cpu(program: Path, count: int, is_chain: bool) -> list[float]:
+    """CPU seconds of the trial merge, the report and the landing, once the base has moved."""
+    with rig(program, 100) as bench:
+        bench.agent(SPREAD_AGENT.replace("d0/$CQ_TASK.c", "d$((${CQ_TASK#t} % 10))/$CQ_TASK.c"))
+        bench.configure(rest="[night]\nkeep = 1000")
+        bench.queue(count, is_chain)
+        bench.time([program, "night"])
+        trials, reports, landings = [], [], []
+        for n in range(3):
+            bench.shell(f"touch moved-{n} && git add -A && git commit -qm Moved")
+            trials.append(bench.cpu([program, "night"]))
+            reports.append(bench.cpu([program, "report"]))
+        if len(bench.cq("report")["integration"][0]["merged"]) != count:
+            raise SystemExit("the trial merge left something out")
+        for n in range(3):
+            bench.shell(f"touch moved-again-{n} && git add -A && git commit -qm Moved")
+            landings.append(bench.cpu([program, "land", "--all"]))
+            if len(bench.cq("undo")["tasks"]) != count:
+                raise SystemExit("the landing left something out")
+    return [median(times) for times in [trials, reports, landings]]
+
+
+def morning(program: Path) -> None:
+    """CPU time in ms, cq's and its children's, as the number of changes grows tenfold."""
+    rows = []
+    for shape, is_chain in [("Side by side", False), ("One chain", True)]:
+        for few in [20, 50]:
+            small, large = (morning_cpu(program, count, is_chain) for count in [few, few * 10])
+            cells = [
+                f"{a * 1000:.0f} to {b * 1000:.0f} ({b / a:.1f}x)" for a, b in zip(small, large)
+            ]
+            rows.append([f"{shape}, {few} to {few * 10}", *cells])
+    table(["Changes", "Trial merge", "`cq report`", "`cq land --all`"], rows)
+
+
 def promptness(program: Path) -> None:
     """From a limit's reset plus grace, and from a task's `at`, to the agent's first instruction."""
     with rig(program, 100) as bench:
@@ -253,6 +288,7 @@ SECTIONS: list[Callable[[Path], None]] = [
     tasks,
     commands,
     growth,
+    morning,
     promptness,
     memory,
     verifies,

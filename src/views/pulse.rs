@@ -8,6 +8,7 @@ use super::logs;
 use crate::domain::task::State;
 use crate::domain::text;
 use crate::error::Result;
+use crate::queue::projects;
 use crate::system::store::{Home, files};
 
 /// An edit in place changes no folder, so this many unfinished tasks are watched one by one.
@@ -17,7 +18,7 @@ const MOST_WATCHED: usize = 200;
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Pulse {
-    /// The queue, the config and the artifacts.
+    /// The queue, the config, the artifacts and the branches.
     tasks: String,
     /// What the engine is doing, and the minute, since a wait can end by itself.
     live: String,
@@ -36,6 +37,14 @@ impl Pulse {
             let entries = home.folder(state).read_dir().into_iter().flatten().flatten();
             tasks.extend(entries.take(MOST_WATCHED).map(|entry| entry.path()));
         }
+        // A finished task's standing changes with its branch and its base.
+        let projects = home.config().map(|config| config.projects).unwrap_or_default();
+        tasks.extend(
+            projects
+                .values()
+                .filter_map(|it| projects::open(it).ok())
+                .flat_map(|repo| repo.branch_folders()),
+        );
         let mut output = Vec::new();
         for file in home.list(State::Doing)?.tasks {
             output.extend(logs::list(home, &file.id)?.pop().map(|log| log.path));

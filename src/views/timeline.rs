@@ -4,7 +4,9 @@ use std::collections::HashSet;
 
 use serde::Serialize;
 
+use crate::changes::standing::Standings;
 use crate::domain::Time;
+use crate::domain::config::Config;
 use crate::domain::history::Span;
 use crate::domain::night::{Idle, Integration};
 use crate::domain::outcome::Outcome;
@@ -41,7 +43,7 @@ struct Worked {
     spans: Vec<Span>,
 }
 
-pub fn latest(home: &Home) -> Result<Option<Timeline>> {
+pub fn latest(home: &Home, config: &Config) -> Result<Option<Timeline>> {
     let Some(night) = nights::latest(home)? else { return Ok(None) };
     let record = home.night_journal(&night)?.into_state();
     let live = engine_state::live(home)?.filter(|live| live.night == night);
@@ -53,8 +55,12 @@ pub fn latest(home: &Home) -> Result<Option<Timeline>> {
     let mut taken = HashSet::new();
     let ids: Vec<&TaskId> = record.took.iter().rev().filter(|id| taken.insert(*id)).collect();
     let (mut tasks, mut used) = (Vec::new(), Usage::default());
+    let mut standings = Standings::new(home, config);
     for id in ids.iter().copied().take(MOST_TASKS) {
-        let mut history = home.history(id)?;
+        let finished = standings.by_id(id)?;
+        let mut history = finished
+            .as_ref()
+            .map_or_else(|| home.history(id), |task| Ok(task.history().clone()))?;
         for (_, spend) in history.spends.iter().filter(|(at, _)| record.includes(*at)) {
             used += spend.usage;
         }
@@ -66,7 +72,7 @@ pub fn latest(home: &Home) -> Result<Option<Timeline>> {
         tasks.push(Worked {
             id: id.clone(),
             project: history.start.and_then(|start| start.project),
-            outcome: history.verdict.map(|verdict| verdict.outcome),
+            outcome: finished.and_then(|task| task.view().outcome),
             spans: history.spans,
         });
     }

@@ -163,3 +163,27 @@ test("a script in an artifact reaches neither the API nor the token, framed or a
     assert.deepEqual(await found(page), nothing);
   }
 });
+
+test("a pass whose branch moves is shown as unchecked, and is checked, landed and undone", async (t) => {
+  const world = fresh(t);
+  world.queue("a", "Say hello", "echo hello >hello.txt");
+  world.json("night");
+  const page = await world.visit(browser, "morning");
+  await see(page.locator(".task .badge"), "pass");
+  const before = world.run("git", ["rev-parse", "main"]);
+
+  world.run("sh", [
+    "-ec",
+    "git switch -q auto/a; touch mine; git add -A; git commit -qm Mine; git switch -q main",
+  ]);
+  await see(page.locator(".task .badge"), "unchecked");
+  await press(page, "Check again");
+  await see(page.locator(".task .badge"), "pass");
+
+  await press(page, "Land");
+  await see(page, "Landed a");
+  assert.notEqual(world.run("git", ["rev-parse", "main"]), before);
+  await press(page, "Undo");
+  await see(page, "it had landed, but is no longer in main");
+  assert.equal(world.run("git", ["rev-parse", "main"]), before);
+});

@@ -1,6 +1,7 @@
 //! Branches and cq's own refs. Every update holds one lock per repository, across processes,
 //! because libgit2 fails on a busy ref, worktree list or reftable instead of waiting.
 
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use git2::{ErrorCode, Oid};
@@ -52,6 +53,12 @@ impl Repo {
     /// The name and tip of each branch whose name starts with `prefix`, in name order.
     pub fn branches(&self, prefix: &str) -> Result<Vec<(String, CommitId)>> {
         self.list(BRANCHES, prefix)
+    }
+
+    /// One of these is rewritten whenever a task's branch or a base with a plain name moves.
+    pub fn branch_folders(&self) -> [PathBuf; 4] {
+        ["refs/heads", "refs/heads/auto", "packed-refs", "reftable"]
+            .map(|it| self.common_dir().join(it))
     }
 
     /// Moves a branch that is still at `from`, or with `None` creates it.

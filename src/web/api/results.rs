@@ -133,7 +133,7 @@ pub fn report(call: &Call) -> Result<Report> {
 }
 
 pub fn timeline(call: &Call) -> Result<Option<Timeline>> {
-    views::timeline::latest(&call.home)
+    views::timeline::latest(&call.home, &call.config)
 }
 
 pub fn runs(call: &Call) -> Result<Page> {

@@ -58,9 +58,15 @@ export const sentence = (text) => (NAME.test(text) ? text : text.charAt(0).toUpp
 /** @param {Waiting} waiting */
 export const why = ({ detail, until }) => sentence(detail) + (until ? `, until ${moment(until)}` : "");
 
-/** One word for where a task stands. @param {Pick<Task, "state" | "outcome">} task */
-export function standing({ state, outcome }) {
+/** Whether its branch or its settings have changed since its verdict. @param {Task} task */
+export const isUnchecked = ({ state, outcome, branch }) =>
+  (state === "done" || state === "failed") && outcome === null && branch !== null;
+
+/** One word for where a task stands. @param {Task} task */
+export function standing(task) {
+  const { state, outcome } = task;
   if (state === "doing") return "running";
   if (state === "todo") return "queued";
+  if (isUnchecked(task)) return "unchecked";
   return state === "done" || state === "failed" ? (outcome ?? state) : state;
 }

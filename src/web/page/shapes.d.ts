@@ -15,6 +15,7 @@ interface Task {
   title: string;
   state: "doing" | "todo" | "draft" | "recurring" | "done" | "failed" | "landed";
   outcome: Outcome | null;
+  clash: LeftOut | null;
   flags: string[];
   proof: "proven" | "unproven" | null;
   project: string | null;
@@ -83,7 +84,7 @@ type Landing = {
   already: string[];
   is_complete: boolean;
   left_out: { id: string; message: string; detail: string | null }[];
-  moved: { branch: string; notes: string[] }[];
+  moved: { id: string; branch: string; notes: string[] }[];
 };
 
 type LeftOut = { id: string; reason: "conflict" | "verify"; with: string[]; detail: string | null };

@@ -2,7 +2,7 @@
 
 import { send, taskPath } from "../api.js";
 import { h } from "../dom.js";
-import { count } from "../format.js";
+import { count, isUnchecked } from "../format.js";
 import { field, notice } from "./controls.js";
 import { edit } from "./editor.js";
 import { dialog, toast } from "./feedback.js";
@@ -45,7 +45,9 @@ export function announce({ landed, already, left_out, moved, is_complete }) {
   // What `land --all` only passes over, such as a review, needs no more than a mention.
   const isRoutine = is_complete && all.length > 0;
   const rest = left_out.length ? `; ${left_out.length} left for you` : "";
-  if (all.length) toast(`Landed ${all.length === 1 ? all[0] : count(all.length, "change")}${rest}`);
+  const undo = () => Promise.all(moved.map(({ id }) => send("POST", "undo", { id })));
+  const what = all.length === 1 ? all[0] : count(all.length, "change");
+  if (all.length) toast(`Landed ${what}${rest}`, moved.length ? undo : undefined);
   const reasons = (isRoutine ? [] : left_out).flatMap(({ id, message, detail }) => [
     notice("review", `${id} ${message}`),
     detail && h("pre", "block", detail),
@@ -58,7 +60,8 @@ export function announce({ landed, already, left_out, moved, is_complete }) {
 /** @param {Task} task */
 function land(task) {
   const submit = () => send("POST", taskPath(task.id, "land")).then(announce);
-  if (task.outcome === "pass") return submit();
+  // cq checks an unchecked task first, and stops at any new flag.
+  if (task.outcome === "pass" || isUnchecked(task)) return submit();
   return dialog(
     `Land ${task.id}?`,
     h("p", "muted", `It did not pass: ${task.reason ?? task.flags.join(", ")}`),
@@ -92,6 +95,7 @@ export function actionsFor(task) {
   /** @satisfies {Record<string, Action>} */
   const all = {
     land: { label: "Land", key: "l", tone: "primary", run: () => land(task) },
+    check: { label: "Check again", key: "v", run: () => post(task, "check", "Checked") },
     pr: {
       label: "Open PR",
       key: "p",
@@ -137,15 +141,16 @@ export function actionsFor(task) {
     },
   };
   const isOver = task.outcome === "discarded";
+  const check = isUnchecked(task) && all.check;
   const offered = {
     doing: [all.cancel],
     todo: [all.run, all.edit, all.toggle, all.export, willResume(task) ? all.cancel : all.remove],
     recurring: [all.run, all.edit, all.toggle, all.export, all.remove],
     draft: [all.approve, all.edit, all.export, all.remove],
     done: branch
-      ? [all.land, !task.pull_request && all.pr, all.retry, all.replay, all.discard]
+      ? [all.land, check, !task.pull_request && all.pr, all.retry, all.replay, all.discard]
       : [all.retry, all.replay],
-    failed: [all.retry, all.replay, !isOver && all.discard],
+    failed: [all.retry, check, all.replay, !isOver && all.discard],
     landed: [all.replay],
   };
   return offered[state].filter((action) => action !== false);

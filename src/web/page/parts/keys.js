@@ -7,6 +7,7 @@ const HELP = [
   ["1 – 6", "Go to a view"],
   ["j / k", "Next or previous row"],
   ["l", "Land"],
+  ["v", "Check again"],
   ["p", "Open a pull request"],
   ["r", "Retry with a note"],
   ["x", "Discard"],
@@ -14,7 +15,7 @@ const HELP = [
   ["n", "New task, in the queue"],
   ["Shift + ↑ / ↓", "Move a queued task"],
   ["d", "Make it depend on another"],
-  ["u", "Undo a change to the queue"],
+  ["u", "Undo a landing, or a change to the queue"],
   ["/", "Search the runs"],
   ["Ctrl + Enter", "Send a form"],
 ];

@@ -14,6 +14,7 @@ const PAGE = 50;
 const GROUPS = {
   blocked: "Asks you",
   review: "To review",
+  unchecked: "To check again",
   fail: "Failed",
   pass: "Ready to land",
   queued: "Held",
@@ -81,8 +82,8 @@ function trial({ project, branch, merged, left_out, problem }) {
   );
 }
 
-/** @param {Task} task @param {boolean} isOpen @param {boolean} clashes */
-function item(task, isOpen, clashes) {
+/** @param {Task} task @param {boolean} isOpen */
+function item(task, isOpen) {
   const stat = task.diffstat && `+${task.diffstat.insertions} −${task.diffstat.deletions}`;
   const note = task.waiting?.detail ?? task.reason ?? dotted(task.project, stat, cost(task.cost_usd));
   return row(
@@ -91,7 +92,7 @@ function item(task, isOpen, clashes) {
     isOpen,
     h("span", { class: "dot", "data-tone": standing(task) }),
     h("span", "title", task.title),
-    clashes && badge("review", "clash"),
+    task.clash && badge("review", "clash"),
     h("small", "", note.replaceAll("`", "")),
   );
 }
@@ -195,9 +196,8 @@ export function morning(root) {
       ...(last?.warnings ?? []).map((warning) => notice("review", warning)),
       last && last.tasks.length > 0 && overview(last),
     ]);
-    const clashes = new Set(last?.integration.flatMap((trial) => trial.left_out.map((one) => one.id)));
     const more = () => ((limit += PAGE), update({ status, id, parts: new Set(["tasks"]) }));
-    paint(list, [tasks, open, [...clashes], runs.next], () => [
+    paint(list, [tasks, open, runs.next], () => [
       groups
         .filter((group) => group.tasks.length)
         .flatMap(({ title, tasks }) => [
@@ -205,7 +205,7 @@ export function morning(root) {
           h(
             "ul",
             "",
-            tasks.map((task) => item(task, task.id === open, clashes.has(task.id))),
+            tasks.map((task) => item(task, task.id === open)),
           ),
         ]),
       !tasks.length && h("p", "muted none", "None of the latest runs needs you."),
@@ -220,7 +220,7 @@ export function morning(root) {
     );
     await panel.show(open ?? null, parts);
     // This reads every change in done/, so it waits for the first screen and skips a long backlog.
-    if (isFirst && tasks.length && runs.next === null) void attempt(() => send("POST", "notice-merges"));
+    if (isFirst && runs.next === null) void attempt(() => send("POST", "notice-merges"));
     isFirst = false;
   };
   return update;
