@@ -38,7 +38,7 @@ pub fn run(
             };
         }
         (None, None) => {
-            // A fixed path, since agents find a session by its folder.
+            // A fixed path, since agents find a session by its folder. Stored sessions have this name.
             let folder = run.job.home.worktrees().join(format!(".errand-{lane}"));
             files::remove(&folder)?;
             files::create_dir(&folder)?;
@@ -56,7 +56,7 @@ pub fn ask(run: &mut Run<'_>, dir: &RunDir) -> Result<Verdict, Finish> {
         let called = run.send(dir, &permit, &|run| {
             run.opening(prompt::ANSWER, &vec![("in_place", in_place)])
         })?;
-        run.settle(called, &permit)?;
+        run.accept_reply(called, &permit)?;
     }
     Ok(Verdict::new(Outcome::Pass))
 }

@@ -186,7 +186,7 @@ fn round(run: &mut Run<'_>, workspace: &mut Workspace) -> Result<(), Finish> {
         let mut branch = TaskBranch { repo, who, id: run.id, journal: &mut run.journal };
         let tip = branch.commit_slot(&slot.tree, &occupant, summary.as_deref())?;
         slot.vacate(&tip)?;
-        run.settle(called?, &permit)
+        run.accept_reply(called?, &permit)
     })
 }
 

@@ -214,7 +214,7 @@ impl Run<'_> {
     }
 
     /// Takes in how a call ended. The round stays open if it is to be sent again.
-    pub(super) fn settle(
+    pub(super) fn accept_reply(
         &mut self,
         Called { reply, ran }: Called,
         permit: &Permit,

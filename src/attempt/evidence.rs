@@ -9,6 +9,7 @@ use crate::domain::change::{Edit, FileChange};
 use crate::domain::checks::{self, Inspection, Rules};
 use crate::domain::event::{Event, Step};
 use crate::domain::object_id::CommitId;
+use crate::domain::outcome::Flag;
 use crate::domain::receipt::Receipt;
 use crate::domain::schedule::Reason;
 use crate::domain::verdict::{CheckSettings, Evidence, Past, ProofRun, Replay, Rounds, Subject};
@@ -113,8 +114,10 @@ fn past(run: &Run<'_>, repo: &Repo, examined: &Examined) -> Result<Past> {
         }
         Some(_) | None => Ok(false),
     };
+    // Only a recheck has a verdict, and passing once more shows nothing new of a flaky change.
+    let was_flaky = run.journal.verdict.as_ref().is_some_and(|it| it.flags.contains(&Flag::Flaky));
     Ok(Past {
-        has_failed_verify: false,
+        has_failed_verify: was_flaky && is_this_change(&run.journal.ended_on)?,
         is_incomplete: is_this_change(&run.journal.incomplete_on)?,
         was_blocked: is_this_change(&run.journal.blocked_on)?,
     })
@@ -136,7 +139,7 @@ fn verify(
         true => join_rewrite(run, workspace, examined, receipt, evidence.past)?,
         false => receipt,
     };
-    evidence.past.has_failed_verify = has_failed_before(run, &receipt);
+    evidence.past.has_failed_verify |= has_failed_before(run, &receipt);
     evidence.verify = Some(receipt.clone());
     // The base is looked at again before the first fix round, and before the task fails.
     let is_base_in_doubt = !workspace.is_baseline_fresh || evidence.next_round().is_none();

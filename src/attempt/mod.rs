@@ -33,18 +33,18 @@ use crate::workspace::salvage;
 pub fn run(job: &Assignment, tell: &dyn Fn(LaneEvent)) -> Finish {
     let mut run = match salvage_lane(job).and_then(|()| Run::new(job, tell)) {
         Ok(run) => run,
-        Err(error) => return settle_error(job, Finish::from(error), false),
+        Err(error) => return classify_error(job, Finish::from(error), false),
     };
     let ended = match run.resolved.task.keys.kind {
         TaskKind::Change => change::run(&mut run),
         TaskKind::Answer => answer::run(&mut run, answer::ask),
         TaskKind::Script => answer::run(&mut run, script::run),
     };
-    settle_error(job, ended.map_or_else(|finish| finish, Finish::from), run.has_prompted)
+    classify_error(job, ended.map_or_else(|finish| finish, Finish::from), run.has_prompted)
 }
 
 /// An error of cq's own fails the task only if it may be the task's doing.
-fn settle_error(job: &Assignment, finish: Finish, has_prompted: bool) -> Finish {
+fn classify_error(job: &Assignment, finish: Finish, has_prompted: bool) -> Finish {
     let Finish::Broken(error) = finish else { return finish };
     if error.kind == ErrorKind::DiskFull {
         return Finish::Broken(error);

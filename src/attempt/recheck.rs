@@ -15,6 +15,7 @@ use crate::domain::event::{Event, Route, Status, Verdict};
 use crate::domain::outcome::Outcome;
 use crate::domain::receipt::Receipt;
 use crate::domain::schedule::Claim;
+use crate::domain::settings::Shell;
 use crate::domain::standing::Standing;
 use crate::domain::task::State;
 use crate::domain::verdict::Rounds;
@@ -37,7 +38,11 @@ pub struct Recheck<'a> {
 /// Whether a failed task that the user has changed may pass without being named. If the agent never
 /// called the work finished, a commit of the user's may be only a note or a first step.
 pub fn may_pass_unasked(task: &FinishedTask) -> bool {
-    task.found.standing == Standing::Moved && has_agent_finished(task)
+    let history = task.history();
+    // A task that the user has rejected, or sent back and canceled, stays so.
+    let has_failed = history.retry.is_none()
+        && history.verdict.as_ref().is_some_and(|it| it.outcome == Outcome::Fail);
+    task.found.standing == Standing::Moved && has_failed && has_agent_finished(task)
 }
 
 fn has_agent_finished(task: &FinishedTask) -> bool {
@@ -118,7 +123,11 @@ impl Recheck<'_> {
                 .hint(retry)
                 .into());
         };
-        let is_red = |receipt: &&Receipt| !receipt.passed();
+        // A base that was red before, as under a verify that only the task can meet, is no excuse.
+        let about = task.history().verdict.as_ref().and_then(|verdict| verdict.about.as_ref());
+        let may_be_red = about.is_some_and(|about| about.is_base_red)
+            || run.resolved.task.own::<Shell>("verify").is_some();
+        let is_red = |receipt: &&Receipt| !receipt.passed() && !may_be_red;
         if let (Some(base), Some(_)) =
             (evidence.base.as_ref().filter(is_red), evidence.verify.as_ref().filter(is_red))
         {
@@ -149,7 +158,7 @@ pub fn refuse_uncheckable(task: &FinishedTask) -> Result<()> {
         None => refuse("has not ended", "retry"),
         Some(Outcome::Discarded) => refuse("was discarded", "retry"),
         Some(_) if task.found.standing == Standing::Moved || has_agent_finished(task) => Ok(()),
-        // A check that has already been made vouches for the work being whole.
+        // It was checked once before, so it may be checked again.
         Some(_) if verdict.is_some_and(|verdict| verdict.about.is_some()) => Ok(()),
         Some(_) => refuse("was never finished by its agent, and has not changed since", "retry"),
     }

@@ -97,6 +97,12 @@ pub fn bring_onto(
     stack: Stack,
 ) -> Result<()> {
     let old = run.journal.change.clone().expect("a task with work has a branch");
+    if stack.start != old.start && has_been_merged_to_try(repo, &old.start, tip, &stack.start)? {
+        return run.note(format!(
+            "{} has its earlier work, so it stays on its old start",
+            stack.base.name
+        ));
+    }
     let (mut new_tip, mut conflicts) = (tip.clone(), old.conflicts.clone());
     if stack.start != old.start {
         let tree = match repo.apply(&stack.start, &old.start, tip)? {
@@ -121,11 +127,29 @@ pub fn bring_onto(
     run.journal.release()
 }
 
+/// Whether `base` has the task's own work, and no conflict with the rest. Starting from there would
+/// take that work out of the task's change, though the user may yet take their merge back.
+fn has_been_merged_to_try(
+    repo: &Repo,
+    start: &CommitId,
+    tip: &CommitId,
+    base: &CommitId,
+) -> Result<bool> {
+    if repo.tree_of(start)? == repo.tree_of(tip)? {
+        return Ok(false);
+    }
+    let has_own_commit = repo
+        .merge_base(base, tip)?
+        .map_or(Ok(false), |it| repo.contains(start, &it).map(|is| !is))?;
+    Ok(repo.has_change(base, start, tip)?
+        || (has_own_commit && repo.conflicts(base, start, tip)?.is_empty()))
+}
+
 /// A branch with nothing on it is only clutter.
 pub fn drop_empty_branch(run: &Run<'_>, repo: &Repo) -> Result<()> {
     let Some(Change { branch, start, .. }) = &run.journal.change else { return Ok(()) };
     if repo.branch_tip(branch)?.as_ref() == Some(start) && repo.checked_out_at(branch)?.is_none() {
-        repo.delete_branch(branch)?;
+        repo.delete_branch(branch, start)?;
     }
     Ok(())
 }

@@ -3,20 +3,49 @@
 
 use std::collections::HashSet;
 
+use super::change_start::{BranchNow, names_task};
+use crate::domain::config::Config;
 use crate::domain::event::{Change, Event};
-use crate::domain::hand_over;
 use crate::domain::history::History;
 use crate::domain::object_id::CommitId;
 use crate::domain::task::TaskId;
-use crate::error::Result;
-use crate::system::git::{Logged, Repo};
+use crate::domain::view::Item;
+use crate::error::{Error, Result};
+use crate::queue::projects;
+use crate::system::git::Repo;
 use crate::system::store::Journal;
+use crate::workspace::commit;
 
 pub enum BranchContent {
     /// The task's change is the difference between these two.
     Holds { start: CommitId, tip: CommitId },
     /// Why it does not hold the task's work, as a sentence about the task.
     Lost(String),
+}
+
+impl BranchContent {
+    /// The start and tip of the work, wherever it is now.
+    pub fn or_last_seen(self, history: &History) -> Option<(CommitId, CommitId)> {
+        match self {
+            Self::Holds { start, tip } => Some((start, tip)),
+            Self::Lost(_) => {
+                history.work().map(|(change, tip)| (change.start.clone(), tip.clone()))
+            }
+        }
+    }
+}
+
+/// [`read`], for a task in any folder, against the base that its settings name now.
+pub fn read_item(
+    repo: &Repo,
+    config: &Config,
+    item: &Item,
+    change: &Change,
+) -> Result<BranchContent> {
+    let settings = projects::settings_of(config, item);
+    let base = settings
+        .map_or_else(|| Ok(change.base_name().into()), |it| projects::base_name(repo, it))?;
+    read(repo, &item.id, &item.history, change, &base)
 }
 
 /// `base` is the name of the branch that the change is for.
@@ -30,12 +59,12 @@ pub fn read(
     let branch = &change.branch;
     let Some(tip) = repo.branch_tip(branch)? else {
         return Ok(BranchContent::Lost(match repo.renamed_to(branch)? {
-            Some(name) => format!("its branch was renamed to {name}, which cq leaves to you"),
+            Some(name) => format!("its branch {branch} was renamed to {name}"),
             None => format!("its branch {branch} was deleted"),
         }));
     };
     let seen = history.last_seen_tip().unwrap_or(&change.start);
-    // The base can have taken part of a branch only if that has several commits.
+    // The usual case: one commit on the recorded start, as cq left it.
     if tip == *seen && (tip == change.start || repo.logged(&tip)?.parents == [change.start.clone()])
     {
         return Ok(BranchContent::Holds { start: change.start.clone(), tip });
@@ -43,7 +72,9 @@ pub fn read(
     let base_tips = repo.base_tips(base)?;
     let known: Vec<&CommitId> = history.starts.iter().chain(&base_tips).collect();
     let commits = repo.commits_beyond(&tip, &known)?;
-    let start = start_of(repo, id, change, base, &tip, &commits)?;
+    let start =
+        BranchNow { repo, id, history, recorded: change, base, tip: &tip, commits: &commits }
+            .start()?;
     let is_the_tasks = (repo.has_commit(seen) && repo.contains(&tip, seen)?)
         || commits.iter().any(|commit| names_task(commit, id))
         || (!commits.is_empty() && was_rewritten(repo, change, seen, (&start, &tip))?);
@@ -51,57 +82,6 @@ pub fn read(
         true => BranchContent::Holds { start, tip },
         false => BranchContent::Lost(format!("its branch {branch} no longer holds its work")),
     })
-}
-
-/// Where the change begins: later than cq recorded, if the user has merged the base into the
-/// branch or rebased it. `commits` are those of the branch that the base does not have now.
-fn start_of(
-    repo: &Repo,
-    id: &TaskId,
-    change: &Change,
-    base: &str,
-    tip: &CommitId,
-    commits: &[Logged],
-) -> Result<CommitId> {
-    let mut shared = dropped_from_base(repo, id, base, tip, commits)?;
-    if shared.is_none() {
-        for base_tip in repo.base_tips(base)? {
-            let Some(common) = repo.merge_base(&base_tip, tip)? else { continue };
-            if shared.as_ref().map_or(Ok(true), |earlier| repo.contains(&common, earlier))? {
-                shared = Some(common);
-            }
-        }
-    }
-    let recorded = &change.start;
-    let has_recorded = repo.has_commit(recorded) && repo.contains(tip, recorded)?;
-    Ok(match shared {
-        // Once the base has the whole branch, what the two share says nothing of where it began.
-        Some(shared) if has_recorded && shared == *tip => recorded.clone(),
-        Some(shared) if !has_recorded || repo.contains(&shared, recorded)? => shared,
-        Some(_) | None => recorded.clone(),
-    })
-}
-
-/// The newest of `commits` that was once the base's tip, and came before the task's own. Without
-/// this, what the user has dropped from the base would count as the task's, and land again.
-fn dropped_from_base(
-    repo: &Repo,
-    id: &TaskId,
-    base: &str,
-    tip: &CommitId,
-    commits: &[Logged],
-) -> Result<Option<CommitId>> {
-    let former: HashSet<CommitId> = repo.former_base_tips(base)?.into_iter().collect();
-    let (mut after_task, mut newest) = (HashSet::new(), None);
-    for commit in commits {
-        if names_task(commit, id) || commit.parents.iter().any(|parent| after_task.contains(parent))
-        {
-            after_task.insert(&commit.id);
-        } else if former.contains(&commit.id) && commit.id != *tip {
-            newest = Some(commit.id.clone());
-        }
-    }
-    Ok(newest)
 }
 
 /// Whether the user has squashed or redone the task's commits under a message of their own: it is
@@ -119,10 +99,6 @@ fn was_rewritten(
     Ok(repo.changed_paths(start, tip)?.iter().any(|path| before.contains(path)))
 }
 
-fn names_task(commit: &Logged, id: &TaskId) -> bool {
-    hand_over::tasks_named(&commit.message).any(|name| name == id.to_string())
-}
-
 /// Brings the journal up to what [`read`] found.
 pub fn record(
     repo: &Repo,
@@ -131,6 +107,11 @@ pub fn record(
     tip: &CommitId,
 ) -> Result<()> {
     if let Some(change) = journal.change.clone().filter(|change| change.start != *start) {
+        if !repo.contains(tip, start)? {
+            // No branch holds a stand-in, so git would prune it.
+            repo.flush_commits([start])?;
+            commit::save(repo, &change.branch, start)?;
+        }
         journal.append(Event::Branched(Change { start: start.clone(), ..change }))?;
     }
     if journal.last_seen_tip() != Some(tip) {
@@ -183,4 +164,8 @@ fn is_free(repo: &Repo, branch: &str) -> Result<bool> {
 /// the landing is undone.
 pub fn landed_ref(id: &TaskId) -> String {
     format!("landed/{}", id.branch())
+}
+
+pub fn missing(id: &TaskId) -> Error {
+    Error::usage(format!("{id} has no branch")).hint(format!("cq show {}", id.argument()))
 }

@@ -2,7 +2,7 @@
 //! and then any that people made on its branch. Conflicts, retries and removed secrets leave no
 //! trace in them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use crate::domain::event::Change;
 use crate::domain::history::History;
@@ -37,7 +37,7 @@ pub struct CleanCommits {
 }
 
 /// One commit to be made, and the one on the branch that it stands for.
-struct Planned<'a> {
+struct PlannedCommit<'a> {
     tree: TreeId,
     message: String,
     original: Option<&'a Logged>,
@@ -81,7 +81,8 @@ impl TaskChange<'_> {
         Ok(clean.tip)
     }
 
-    /// People's commits keep their ids unless the history after `parent` has something to hide.
+    /// People's commits keep their ids unless a commit after `parent` is a merge, or adds a secret or
+    /// conflict markers.
     fn is_harmless_work_by_hand(&self, repo: &Repo, parent: &CommitId) -> Result<bool> {
         let (commits, mut last) = (repo.commits_beyond(self.tip, &[parent])?, parent);
         if commits.iter().all(is_by_cq) {
@@ -131,7 +132,7 @@ impl TaskChange<'_> {
             CleanCommits { commits: Vec::new(), tip: parents[0].clone(), unsigned: None };
         let (mut parents, mut who) =
             (Vec::from_iter(parents.iter().copied().cloned()), who.clone());
-        for Planned { tree, message, original } in plan {
+        for PlannedCommit { tree, message, original } in plan {
             let is_as_wanted = |commit: &&Logged| {
                 (&commit.parents, &commit.tree, &commit.message) == (&parents, &tree, &message)
                     && (commit.is_signed || !who.signs())
@@ -179,14 +180,31 @@ impl TaskChange<'_> {
         on_branch: &'c [Logged],
         parents: &[&CommitId],
         tree: &TreeId,
-    ) -> Result<Vec<Planned<'c>>> {
+    ) -> Result<Vec<PlannedCommit<'c>>> {
         let (by_cq, by_hand): (Vec<&Logged>, Vec<&Logged>) =
             on_branch.iter().partition(|it| is_by_cq(it));
         let base = parents.last().expect("a task's commit has a parent");
-        let Some((rest, own)) = take_apart(repo, base, tree, &by_hand)? else {
-            return Ok(vec![self.task_commit(tree.clone(), &by_cq, &by_hand)]);
-        };
-        Ok([self.task_commit(rest, &by_cq, &[])].into_iter().chain(own).collect())
+        if by_hand.is_empty() {
+            return Ok(vec![self.task_commit(tree.clone(), &by_cq, &[])]);
+        }
+        let mut edited_by_cq = HashSet::new();
+        for commit in &by_cq {
+            edited_by_cq.extend(repo.changed_paths(&commit.parents[0], &commit.id)?);
+        }
+        // What is left must be cq's own work, and never the reverse of something that the base has.
+        if let Some((rest, own)) = take_apart(repo, base, tree, &by_hand)?
+            && repo.changed_paths(*base, &rest)?.iter().all(|path| edited_by_cq.contains(path))
+        {
+            let is_joined =
+                |commit: &&Logged| own.iter().all(|apart| apart.original != Some(commit));
+            let joined: Vec<&Logged> = by_hand.iter().copied().filter(is_joined).collect();
+            return Ok([self.task_commit(rest, &by_cq, &joined)].into_iter().chain(own).collect());
+        }
+        Ok(vec![match (by_cq.as_slice(), by_hand.as_slice()) {
+            // The user has squashed the branch into a commit of their own.
+            ([], [only]) => self.task_commit(tree.clone(), &[only], &[]),
+            _ => self.task_commit(tree.clone(), &by_cq, &by_hand),
+        }])
     }
 
     fn task_commit<'c>(
@@ -194,7 +212,7 @@ impl TaskChange<'_> {
         tree: TreeId,
         by_cq: &[&'c Logged],
         joined: &[&Logged],
-    ) -> Planned<'c> {
+    ) -> PlannedCommit<'c> {
         // The user may have reworded a branch's only commit.
         let original = by_cq.first().copied().filter(|_| by_cq.len() == 1);
         let mut message = match original {
@@ -216,7 +234,7 @@ impl TaskChange<'_> {
                 message += &line;
             }
         }
-        Planned { tree, message, original }
+        PlannedCommit { tree, message, original }
     }
 }
 
@@ -228,9 +246,13 @@ fn take_apart<'c>(
     base: &CommitId,
     tree: &TreeId,
     by_hand: &[&'c Logged],
-) -> Result<Option<(TreeId, Vec<Planned<'c>>)>> {
+) -> Result<Option<(TreeId, Vec<PlannedCommit<'c>>)>> {
     let (mut rest, mut commits) = (tree.clone(), Vec::new());
     for commit in by_hand.iter().rev() {
+        // It would add nothing to the base: the user has picked it, or it only removes the task's work.
+        if repo.has_change(base, &commit.parents[0], &commit.id)? {
+            continue;
+        }
         let Merge::Clean { tree: without } = repo.apply(&rest, &commit.id, &commit.parents[0])?
         else {
             return Ok(None);
@@ -243,7 +265,7 @@ fn take_apart<'c>(
         }
         let (tree, message) =
             (std::mem::replace(&mut rest, without), hand_over::without_secrets(&commit.message));
-        commits.push(Planned { tree, message, original: Some(commit) });
+        commits.push(PlannedCommit { tree, message, original: Some(commit) });
     }
     commits.reverse();
     Ok(Some((rest, commits)))
@@ -254,7 +276,5 @@ fn is_by_cq(commit: &Logged) -> bool {
 }
 
 fn adds_hazard(repo: &Repo, before: &CommitId, after: &TreeId) -> Result<bool> {
-    let changes = repo.changes(before, after)?;
-    let markers = checks::added_conflict_markers(&changes, &[], &Globs::default());
-    Ok(markers.is_some() || checks::added_secret(&changes).is_some())
+    Ok(checks::added_hazard(&repo.changes(before, after)?, &Globs::default()).is_some())
 }

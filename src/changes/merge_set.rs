@@ -66,8 +66,13 @@ impl MergeSet<'_> {
     }
 
     /// Takes out each member with a parent that is neither here nor landed, and says why.
-    pub fn drop_orphans(&mut self, standings: &mut Standings<'_>) -> Result<Vec<(TaskId, String)>> {
+    pub fn drop_orphans(
+        &mut self,
+        standings: &mut Standings<'_>,
+        was_left_out: impl Fn(&TaskId) -> bool,
+    ) -> Result<Vec<(TaskId, String)>> {
         let (mut here, mut dropped) = (HashSet::new(), Vec::new());
+        let tried: HashSet<&TaskId> = self.members.iter().map(|task| task.id()).collect();
         for task in &self.members {
             let mut why = task.found.waiting.as_ref().map(|waiting| waiting.detail.clone());
             for id in task.parents().iter().filter(|id| !here.contains(*id)) {
@@ -75,9 +80,13 @@ impl MergeSet<'_> {
                     && standings.by_id(id)?.is_some_and(|it| it.found.state == State::Done)
                 {
                     let both = format!("{} {}", id.argument(), task.id().argument());
-                    why = Some(format!(
-                        "it is built on {id}, which has not landed; `cq land {both}`"
-                    ));
+                    let is_out = was_left_out(id) || tried.contains(id);
+                    let state = if is_out {
+                        "was left out".into()
+                    } else {
+                        format!("has not landed; `cq land {both}`")
+                    };
+                    why = Some(format!("it is built on {id}, which {state}"));
                 }
             }
             match why {

@@ -31,7 +31,7 @@ pub struct MergeContext<'a> {
     pub progress: &'a dyn Fn(&str),
 }
 
-/// Where the engine verifies what is no lane's.
+/// The slot for trial merges and for checking tasks again.
 pub const TRIAL_SLOT: SlotName = SlotName::Spare("trial");
 
 /// With no engine about, a command has the trial merge's slot, which the night left warm.
@@ -208,7 +208,7 @@ impl<'a> MergeVerifier<'a> {
             || remembered.as_ref().is_some_and(|it| !it.passed());
         let is_cold = test == Test::Final && (is_trial || is_doubted);
         let will_do = |receipt: &Receipt| match receipt.is_cold {
-            // The base alone is put to the final test to see whether the tools work now.
+            // The bare base is always verified afresh here, since a tool may have changed.
             _ if places.is_empty() && test == Test::Final => false,
             true => receipt.passed(),
             // The trial merge exists to catch changes whose own pass relied on a warm cache.

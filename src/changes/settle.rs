@@ -35,7 +35,7 @@ pub struct Settled {
 
 /// By project and base branch, commits whose history holds every landing on that branch. While the
 /// branch still has them, nothing has been undone and `landed/` need not be read.
-type Witnesses = BTreeMap<String, BTreeMap<String, Vec<CommitId>>>;
+type LandedTips = BTreeMap<String, BTreeMap<String, Vec<CommitId>>>;
 
 /// Settles every task. Afterwards `standings` is up to date.
 pub fn all(standings: &mut Standings<'_>, scope: Scope) -> Result<Vec<Settled>> {
@@ -44,15 +44,23 @@ pub fn all(standings: &mut Standings<'_>, scope: Scope) -> Result<Vec<Settled>> 
     if scope == Scope::All {
         tasks.extend(standings.in_folder(State::Failed)?);
     }
-    let lost = lost_witnesses(standings)?;
+    let lost = lost_tips(standings)?;
     if lost.is_some() {
         tasks.extend(standings.in_folder(State::Landed)?);
     }
-    let landed = tasks.iter().filter(|task| task.found.standing.is_landed());
-    if let Err(error) = update_witnesses(home, landed.map(AsRef::as_ref), lost.as_deref()) {
-        tracing::warn!("{error}");
+    let settled = move_to_their_folders(standings, &tasks)?;
+    // Only now may a lost tip be forgotten, and not while git cannot answer for some landed task.
+    if let Some(mut lost) = lost {
+        let is_unknown = |task: &Rc<FinishedTask>| matches!(&task.found.standing, Standing::Unknown(error) if error.kind != ErrorKind::NoRepository);
+        if tasks.iter().filter(|task| task.file.state == State::Landed).any(is_unknown) {
+            lost.clear();
+        }
+        let landed = tasks.iter().filter(|task| task.found.standing.is_landed());
+        if let Err(error) = update_landed_tips(home, landed.map(AsRef::as_ref), Some(&lost)) {
+            tracing::warn!("{error}");
+        }
     }
-    move_to_their_folders(standings, &tasks)
+    Ok(settled)
 }
 
 /// Settles one task, and gives its file as it is then. An unfinished one is left as it is.
@@ -60,16 +68,24 @@ pub fn one(home: &Home, config: &Config, file: &QueueFile) -> Result<QueueFile> 
     if !file.state.is_finished() {
         return Ok(file.clone());
     }
-    let moved = these(&mut Standings::new(home, config), std::slice::from_ref(file))?.pop();
-    Ok(moved.map_or(file.clone(), |moved| home.task_file(moved.state, &moved.id)))
+    these(&mut Standings::new(home, config), std::slice::from_ref(file))?;
+    Ok(home.locate(&file.id)?.unwrap_or_else(|| file.clone()))
 }
 
 /// Settles these finished tasks. Afterwards `standings` is up to date.
 pub fn these(standings: &mut Standings<'_>, files: &[QueueFile]) -> Result<Vec<Settled>> {
-    let tasks = files.iter().map(|file| standings.of(file)).collect::<Result<Vec<_>>>()?;
-    let is_new =
-        |task: &&FinishedTask| task.found.standing.is_landed() && task.file.state != State::Landed;
-    note_landing(standings.home, tasks.iter().map(AsRef::as_ref).filter(is_new))?;
+    let mut tasks = files.iter().map(|file| standings.of(file)).collect::<Result<Vec<_>>>()?;
+    // A parent that was squashed with its child is found only while the child is unsettled.
+    let mut pending = Vec::from_iter(tasks.iter().filter(|task| task.is_newly_landed()).cloned());
+    while let Some(task) = pending.pop() {
+        for id in task.parents() {
+            let parent = standings
+                .by_id(id)?
+                .filter(|it| it.is_newly_landed() && tasks.iter().all(|known| known.id() != id));
+            pending.extend(parent.clone());
+            tasks.extend(parent);
+        }
+    }
     move_to_their_folders(standings, &tasks)
 }
 
@@ -77,6 +93,10 @@ fn move_to_their_folders(
     standings: &mut Standings<'_>,
     tasks: &[Rc<FinishedTask>],
 ) -> Result<Vec<Settled>> {
+    note_landing(
+        standings.home,
+        tasks.iter().map(AsRef::as_ref).filter(|task| task.is_newly_landed()),
+    )?;
     let mut settled = Vec::new();
     for task in tasks {
         settled.extend(move_to_its_folder(standings.home, task)?);
@@ -94,7 +114,7 @@ fn move_to_its_folder(home: &Home, task: &FinishedTask) -> Result<Option<Settled
         Standing::Landed(Some(commit)) => {
             recorded.is_some_and(|it| it.commit.as_ref() == Some(commit))
         }
-        Standing::Landed(None) => true,
+        Standing::Landed(None) | Standing::Unknown(_) => true,
         Standing::Gone(_) => history.gone.is_some(),
         _ => recorded.is_none() && history.gone.is_none(),
     };
@@ -184,16 +204,16 @@ pub fn note_landing<'a>(
     home: &Home,
     tasks: impl IntoIterator<Item = &'a FinishedTask>,
 ) -> Result<()> {
-    update_witnesses(home, tasks, None)
+    update_landed_tips(home, tasks, None)
 }
 
-/// The witnesses that their base no longer has. `None` if there are none, and so nothing to look for.
-fn lost_witnesses(standings: &mut Standings<'_>) -> Result<Option<Vec<CommitId>>> {
-    let Some(witnesses) = cache::read::<Witnesses>(&witness_file(standings.home))? else {
+/// The [`LandedTips`] that their base no longer has. `None` if there are none, and so nothing to look for.
+fn lost_tips(standings: &mut Standings<'_>) -> Result<Option<Vec<CommitId>>> {
+    let Some(known) = cache::read::<LandedTips>(&landed_tips_file(standings.home))? else {
         return Ok(Some(Vec::new()));
     };
     let mut lost = Vec::new();
-    for (project, bases) in witnesses {
+    for (project, bases) in known {
         for (base, commit) in
             bases.iter().flat_map(|(base, all)| all.iter().map(move |it| (base, it)))
         {
@@ -209,7 +229,7 @@ fn lost_witnesses(standings: &mut Standings<'_>) -> Result<Option<Vec<CommitId>>
 }
 
 /// Adds the present tips of the bases that `landed` are on. With `lost`, all of `landed/` was read.
-fn update_witnesses<'a>(
+fn update_landed_tips<'a>(
     home: &Home,
     landed: impl IntoIterator<Item = &'a FinishedTask>,
     lost: Option<&[CommitId]>,
@@ -230,23 +250,23 @@ fn update_witnesses<'a>(
     }
     let _only_writer = home.lock("landed-tips")?;
     // Without the file, the next look reads all of `landed/` anyway.
-    let Some(mut witnesses) =
-        cache::read::<Witnesses>(&witness_file(home))?.or(lost.map(|_| Witnesses::new()))
+    let Some(mut known) =
+        cache::read::<LandedTips>(&landed_tips_file(home))?.or(lost.map(|_| LandedTips::new()))
     else {
         return Ok(());
     };
-    for commits in witnesses.values_mut().flat_map(BTreeMap::values_mut) {
+    for commits in known.values_mut().flat_map(BTreeMap::values_mut) {
         commits.retain(|commit| !lost.unwrap_or_default().contains(commit));
     }
     for ((project, base), repo) in places {
-        let commits = witnesses.entry(project.into()).or_default().entry(base.into()).or_default();
+        let commits = known.entry(project.into()).or_default().entry(base.into()).or_default();
         let tips: BTreeSet<CommitId> = repo.base_tips(base)?.into_iter().collect();
         commits.retain(|old| !tips.iter().any(|tip| repo.contains(tip, old).unwrap_or(false)));
         commits.extend(tips);
     }
-    cache::write(&witness_file(home), &witnesses)
+    cache::write(&landed_tips_file(home), &known)
 }
 
-fn witness_file(home: &Home) -> PathBuf {
+fn landed_tips_file(home: &Home) -> PathBuf {
     home.state("landed-tips.json")
 }

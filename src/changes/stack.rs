@@ -47,6 +47,12 @@ pub fn build(
                     )));
                 }
             }
+            (_, State::Done) if !task.found.verdict_holds => {
+                return Ok(Err(format!(
+                    "its parent {id} has changed since it was checked; `cq check {}`",
+                    id.argument()
+                )));
+            }
             (_, State::Done) => {
                 let (_, change) = task.require_change()?;
                 stack.start = match put_on(repo, who, &change, &stack)? {
@@ -123,6 +129,25 @@ fn has_work_in(
     Ok(is_here && task.history().has_change())
 }
 
+/// `ids` and all that they are built on, as far as those are in `done/`, parents first.
+pub fn unlanded_ancestry(
+    standings: &mut Standings<'_>,
+    ids: &[TaskId],
+) -> Result<Vec<Rc<FinishedTask>>> {
+    let (mut tasks, mut seen, mut pending) = (Vec::new(), HashSet::new(), ids.to_vec());
+    while let Some(id) = pending.pop() {
+        if let Some(task) =
+            standings.by_id(&id)?.filter(|it| it.found.state == State::Done && seen.insert(id))
+        {
+            pending.extend(task.parents().iter().cloned());
+            tasks.push(task);
+        }
+    }
+    tasks.reverse();
+    sort_parents_first(&mut tasks);
+    Ok(tasks)
+}
+
 /// Keeps the parent's own commits where it can, so that a pull request on top of the parent's shows
 /// only the child's. Gives the files in conflict if it does not apply.
 fn put_on(
@@ -137,7 +162,7 @@ fn put_on(
     if onto == start || (is_on_this_base && repo.tree_of(onto)? == repo.tree_of(start)?) {
         return Ok(Ok(tip.clone()));
     }
-    // Without its start, its history holds commits that have been dropped or replaced.
+    // If `onto` lacks the parent's start, a merge would bring back commits that have been dropped.
     if !repo.contains(onto, start)? {
         let put = change.put_on(repo, who, onto)?;
         repo.flush_commits(put.iter().flat_map(|clean| &clean.commits))?;
@@ -154,7 +179,7 @@ fn put_on(
     })
 }
 
-/// Otherwise the order stays as it is.
+/// Puts parents before their children, and keeps the rest in order.
 pub fn sort_parents_first(tasks: &mut Vec<Rc<FinishedTask>>) {
     let mut unplaced: HashMap<&TaskId, &Rc<FinishedTask>> =
         tasks.iter().map(|it| (it.id(), it)).collect();

@@ -9,13 +9,13 @@ use super::merge_verifier::{MergeContext, MergePurpose, MergeVerifier};
 use super::standing::Standings;
 use crate::domain::night::Integration;
 use crate::domain::object_id::CommitId;
-use crate::domain::standing::Standing;
+
 use crate::domain::task::{State, TaskId};
 use crate::domain::text;
 use crate::domain::verdict::CheckSettings;
 use crate::error::Result;
 use crate::queue::projects;
-use crate::system::git::Basis;
+
 use crate::system::store::{Home, cache};
 
 /// A trial's result, and all that it depends on.
@@ -38,19 +38,19 @@ pub struct TrialInputs {
 /// The changes in `done/`, without those that are unchecked or that a parent holds.
 pub fn sets<'a>(standings: &mut Standings<'a>) -> Result<Gathered<'a>> {
     let mut tasks = standings.in_folder(State::Done)?;
-    tasks.retain(|task| {
-        task.found.state == State::Done
-            && !matches!(task.found.standing, Standing::Moved | Standing::Stale(_))
-    });
+    tasks.retain(|task| task.found.state == State::Done && task.found.verdict_holds);
     let mut gathered = merge_set::gather(standings.config, &tasks);
-    gathered.sets.iter_mut().try_for_each(|set| set.drop_orphans(standings).map(drop))?;
+    gathered
+        .sets
+        .iter_mut()
+        .try_for_each(|set| set.drop_orphans(standings, |_| false).map(drop))?;
     gathered.sets.retain(|set| !set.members.is_empty());
     Ok(gathered)
 }
 
 impl TrialInputs {
     pub fn of(set: &MergeSet<'_>) -> Result<Self> {
-        let basis = if set.project.settings.pr { Basis::Upstream } else { Basis::Newest };
+        let basis = projects::basis(&set.project.settings);
         let places = Vec::from_iter(0..set.members.len());
         let tip = |at: &usize| (set.members[*at].id().clone(), set.change(*at).tip.clone());
         let settings = set.settings_to_verify_with(&places).into_iter();

@@ -12,7 +12,7 @@ use super::{Context, editor, init, output};
 use crate::commands::plan::join::{self, Panel};
 use crate::commands::plan::{self, Template};
 use crate::domain::config::Config;
-use crate::domain::lint::DoubtKind;
+use crate::domain::lint::LintKind;
 use crate::domain::schedule::Reason;
 use crate::domain::settings::{Entry, Setting, Value};
 use crate::domain::task::{self, State, TaskId, TaskKind};
@@ -231,7 +231,7 @@ fn announce(
             super::provider::warn_of_login(home, config, name)?;
         }
     }
-    warn_of_doubts(&board::load(home, config, file)?, "");
+    warn_of_lints(&board::load(home, config, file)?, "");
     if let Some(registered) = registered.as_ref().filter(|_| !cx.json) {
         init::offer_to_try(home, config, registered)?;
     }
@@ -252,13 +252,13 @@ fn print_all<T: Serialize>(
     }
 }
 
-pub fn warn_of_doubts(item: &Item, lead: &str) {
+pub fn warn_of_lints(item: &Item, lead: &str) {
     let Ok(resolved) = &item.resolved else { return };
     // That is the reason why it waits, which has been given.
     let waits_for_verify = item.state == State::Todo && resolved.settings.verify.is_none();
-    for doubt in plan::doubts(resolved) {
-        if !(waits_for_verify && doubt.kind == DoubtKind::NoVerify) {
-            output::warn(&format!("{lead}{}", doubt.message));
+    for lint in plan::lint_task(resolved) {
+        if !(waits_for_verify && lint.kind == LintKind::NoVerify) {
+            output::warn(&format!("{lead}{}", lint.message));
         }
     }
 }

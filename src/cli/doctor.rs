@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use clap::Args;
 
 use super::{Context, output};
-use crate::commands::doctor::{self, BugReport, Depth, Finding, Level};
+use crate::commands::doctor::{self, BugReport, Depth, DoctorFinding, Level};
 use crate::domain::text;
 use crate::error::Result;
 use crate::system::process;
@@ -44,7 +44,7 @@ impl Doctor {
     }
 }
 
-fn line(Finding { level, area, detail, .. }: &Finding) -> String {
+fn line(DoctorFinding { level, area, detail, .. }: &DoctorFinding) -> String {
     let colour = match level {
         Level::Ok => console::Style::new().green(),
         Level::Note => console::Style::new().yellow(),

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use clap::Args;
 
 use super::{Context, output};
-use crate::commands::gc::{self, Mode};
+use crate::commands::gc::{self, GcMode};
 use crate::domain::text;
 use crate::error::Result;
 
@@ -24,7 +24,7 @@ impl Gc {
     pub fn run(self, cx: &Context) -> Result<ExitCode> {
         let (home, config) = cx.open()?;
         let collected =
-            gc::collect(&home, &config, if self.dry_run { Mode::DryRun } else { Mode::Asked })?;
+            gc::collect(&home, &config, if self.dry_run { GcMode::DryRun } else { GcMode::Asked })?;
         collected.problems.iter().for_each(|problem| output::warn(problem));
         cx.print(&collected, |collected| {
             if collected.removed.is_empty() {

@@ -70,7 +70,12 @@ pub fn listing(rows: Vec<(String, &TaskView)>) -> String {
         [
             format!("{lead}{}", task.id),
             task.label().into(),
-            task.waiting.as_ref().map(|waiting| waiting.reason.to_string()).unwrap_or_default(),
+            task.waiting
+                .as_ref()
+                .map(|waiting| waiting.reason.word())
+                .or(task.clash.as_ref().map(|_| "clash"))
+                .unwrap_or_default()
+                .into(),
             task.project.clone().filter(|_| has_projects).unwrap_or_default(),
             task.group.clone().unwrap_or_default(),
             task.title.clone(),

@@ -56,7 +56,7 @@ fn dry_run(cx: &Context, home: &Home, config: &Config) -> Result<ExitCode> {
     }
     list::warn_of_strangers(&overview);
     for entry in overview.board.entries.iter().filter(|entry| entry.file.state == State::Todo) {
-        super::add::warn_of_doubts(&entry.item, &format!("{}: ", entry.file.id));
+        super::add::warn_of_lints(&entry.item, &format!("{}: ", entry.file.id));
     }
     let mut tasks = overview.tasks();
     tasks.retain(|task| task.state == State::Todo);

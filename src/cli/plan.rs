@@ -91,8 +91,8 @@ impl Plan {
         };
         drafted.concerns.iter().for_each(|concern| output::warn(&concern.message));
         for file in &drafted.files {
-            for doubt in plan::doubts_in(&config, &file.text()?)? {
-                output::warn(&format!("{}: {}", file.id, doubt.message));
+            for lint in plan::lint_text(&config, &file.text()?)? {
+                output::warn(&format!("{}: {}", file.id, lint.message));
             }
         }
         let tasks = drafted.files.iter().map(|file| views::tasks::one(&home, &config, file));
@@ -151,7 +151,7 @@ impl Prep {
             let diff = text::plain(&rewrite.diff);
             let line = |line| format!("{}\n", output::diff_style(line).apply_to(line));
             output::result(&diff.lines().map(line).collect::<String>());
-            rewrite.doubts.iter().for_each(|doubt| output::warn(&doubt.message));
+            rewrite.doubts.iter().for_each(|lint| output::warn(&lint.message));
         }
         if self.apply || (!cx.json && output::is_interactive() && output::confirm("Apply it?")?) {
             rewrite = proposal.apply(&home, &config, id)?;
@@ -162,8 +162,8 @@ impl Prep {
 
 /// What needs no model is worth telling even when no model answered.
 fn with_doubts(config: &Config, file: &QueueFile, error: Error) -> Error {
-    let doubts = file.text().ok().and_then(|text| plan::doubts_in(config, &text).ok());
-    doubts.iter().flatten().for_each(|doubt| output::warn(&doubt.message));
+    let lints = file.text().ok().and_then(|text| plan::lint_text(config, &text).ok());
+    lints.iter().flatten().for_each(|lint| output::warn(&lint.message));
     error
 }
 

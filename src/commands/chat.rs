@@ -13,9 +13,11 @@ use crate::domain::history::{History, Session};
 use crate::domain::object_id::CommitId;
 use crate::domain::provider::{self, Provider};
 use crate::domain::settings::Settings;
-use crate::domain::task::TaskId;
+use crate::domain::task::{State, TaskId};
 use crate::domain::text;
+use crate::domain::view::Item;
 use crate::error::{Error, ErrorKind, Result};
+use crate::queue::board;
 use crate::queue::{engine_state, projects, providers, tasks};
 use crate::system::git::Repo;
 use crate::system::process::{self, Stop};
@@ -36,7 +38,7 @@ pub struct Chatted {
     pub exit_code: Option<i32>,
 }
 
-struct Chat<'a> {
+struct Conversation<'a> {
     home: &'a Home,
     id: &'a TaskId,
     provider: Provider,
@@ -65,19 +67,25 @@ pub fn chat(
     progress: &mut dyn FnMut(&str),
 ) -> Result<Chatted> {
     tasks::refuse_running(file, "its conversation is in use")?;
-    settle::one(home, config, file)?;
-    let (id, history) = (&file.id, home.history(&file.id)?);
-    let known = resumable(config, &history);
+    let (id, item) = (&file.id, board::load(home, config, &settle::one(home, config, file)?)?);
+    if item.state == State::Landed {
+        return Err(Error::usage(format!(
+            "{id} has landed, so edits on its branch would go nowhere"
+        ))
+        .hint(format!("add a new task, or first: cq undo {}", id.argument())));
+    }
+    let history = &item.history;
+    let known = resumable(config, history);
     let (Some((session, provider)), Some(start), Some(change)) =
         (known, &history.start, &history.change)
     else {
         return Err(Error::usage(format!("{id} has no conversation about a change to resume"))
             .hint(format!("cq retry {} --note \"…\"", id.argument())));
     };
-    let repo = Repo::open(&projects::repository_path(config, &history, change))?;
-    let (branch, before) = &branch_to_work_on(home, &repo, id, &history)?;
+    let repo = Repo::open(&projects::repository_path(config, history, change))?;
+    let (branch, before) = &branch_to_work_on(home, &repo, config, &item)?;
     let (provider, session) = (agent::expanded(provider), &session.id);
-    let mut chat = Chat { home, id, provider, session, repo, branch, progress };
+    let mut chat = Conversation { home, id, provider, session, repo, branch, progress };
     let exit_code = if chat.provider.kind.agent().resumes_anywhere() {
         chat.in_checkout()?
     } else {
@@ -97,12 +105,13 @@ pub fn chat(
 fn branch_to_work_on(
     home: &Home,
     repo: &Repo,
-    id: &TaskId,
-    history: &History,
+    config: &Config,
+    item: &Item,
 ) -> Result<(String, CommitId)> {
+    let (id, history) = (&item.id, &item.history);
     let (mut journal, change) =
         (home.journal(id)?, history.change.as_ref().expect("the task has a change"));
-    match branch::read(repo, id, history, change, change.base_name())? {
+    match branch::read_item(repo, config, item, change)? {
         BranchContent::Holds { start, tip } => branch::record(repo, &mut journal, &start, &tip)?,
         BranchContent::Lost(_) => branch::restore(repo, id, &mut journal)?,
     }
@@ -112,7 +121,7 @@ fn branch_to_work_on(
         .expect("the task has a change"))
 }
 
-impl Chat<'_> {
+impl Conversation<'_> {
     fn in_checkout(&mut self) -> Result<Option<i32>> {
         let dir = user_worktree::of_branch(self.home, &self.repo, self.branch)?;
         let (who, in_use) = (self.repo.preflight()?, user_worktree::claim(self.home, self.branch)?);

@@ -5,13 +5,13 @@ use crate::changes::settle;
 use crate::changes::standing::Standings;
 use crate::domain::config::Config;
 use crate::domain::event::{Change, Event, Retry, Verdict};
-use crate::domain::history::History;
+
 use crate::domain::outcome::Outcome;
-use crate::domain::standing::Standing;
 use crate::domain::task::{State, TaskId};
 use crate::domain::text;
+use crate::domain::view::Item;
 use crate::error::{Error, Result};
-use crate::queue::{projects, tasks};
+use crate::queue::{board, projects, tasks};
 use crate::system::git::Repo;
 use crate::system::store::{Home, QueueFile};
 use crate::workspace::{commit, user_worktree};
@@ -46,7 +46,8 @@ pub fn discard(home: &Home, config: &Config, file: &QueueFile) -> Result<QueueFi
 pub fn retry(home: &Home, config: &Config, file: &QueueFile, retry: Retry) -> Result<QueueFile> {
     tasks::refuse_running(file, "it cannot be retried")?;
     let file = &settle::one(home, config, file)?;
-    let (id, history) = (&file.id, home.history(&file.id)?);
+    let (id, item) = (&file.id, board::load(home, config, file)?);
+    let history = &item.history;
     match file.state {
         State::Done | State::Failed => {}
         // It has not started again yet, so what was asked can still change.
@@ -62,11 +63,11 @@ pub fn retry(home: &Home, config: &Config, file: &QueueFile, retry: Retry) -> Re
     let note = retry.note.filter(|note| !note.trim().is_empty()).or(asked.note);
     let mut retry = Retry { note, fresh: retry.fresh || asked.fresh };
     if let Some((change, _)) = history.work() {
-        let repo = Repo::open(&projects::repository_path(config, &history, change))?;
+        let repo = Repo::open(&projects::repository_path(config, history, change))?;
         user_worktree::refuse_edited(home, &repo, &change.branch)?;
         user_worktree::release(home, &repo, &change.branch)?;
         if retry.fresh {
-            set_aside(&repo, id, &history, change)?;
+            set_aside(&repo, config, &item, change)?;
         } else if let Some(clash) = clash_with_base(home, config, id)? {
             retry.note = Some(retry.note.map_or(clash.clone(), |own| format!("{own}\n\n{clash}")));
         }
@@ -79,13 +80,13 @@ fn refusal(file: &QueueFile, why: &str, command: &str) -> Error {
 }
 
 /// Keeps the work under `refs/cq/saved/`, and frees the branch's name unless others know it.
-fn set_aside(repo: &Repo, id: &TaskId, history: &History, change: &Change) -> Result<()> {
-    let branch = &change.branch;
-    match branch::read(repo, id, history, change, change.base_name())? {
+fn set_aside(repo: &Repo, config: &Config, item: &Item, change: &Change) -> Result<()> {
+    let (id, history, branch) = (&item.id, &item.history, &change.branch);
+    match branch::read_item(repo, config, item, change)? {
         BranchContent::Holds { tip, .. } => {
             commit::save(repo, branch, &tip)?;
             if history.pushed.is_none() && repo.checked_out_at(branch)?.is_none() {
-                repo.delete_branch(branch)?;
+                repo.delete_branch(branch, &tip)?;
             }
         }
         // Any branch of that name is the user's now.
@@ -100,7 +101,7 @@ fn set_aside(repo: &Repo, id: &TaskId, history: &History, change: &Change) -> Re
 /// What to tell the agent of a clash, once all that the task clashed with is in the base.
 fn clash_with_base(home: &Home, config: &Config, id: &TaskId) -> Result<Option<String>> {
     let Some(task) = Standings::new(home, config).by_id(id)? else { return Ok(None) };
-    let Standing::Clashing(now) = &task.found.standing else { return Ok(None) };
+    let Some(now) = &task.found.clash else { return Ok(None) };
     // The record names the tasks, which have become part of the base since.
     let recorded =
         task.history().clash.as_ref().map(|it| &it.left_out).filter(|it| it.reason == now.reason);

@@ -16,13 +16,13 @@ const READ_BYTES: usize = 32 * 1024;
 const MOST_PATHS: usize = 40;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Doubt {
-    pub kind: DoubtKind,
+pub struct Lint {
+    pub kind: LintKind,
     pub message: String,
 }
 
 words! {
-    pub enum DoubtKind {
+    pub enum LintKind {
         MissingPath = "missing-path",
         Question = "question",
         NoVerify = "no-verify",
@@ -106,7 +106,7 @@ fn is_path(word: &str) -> bool {
 }
 
 /// The first sentence that expects somebody to be there.
-pub fn question(sentences: &[String], kind: TaskKind) -> Option<Doubt> {
+pub fn question(sentences: &[String], kind: TaskKind) -> Option<Lint> {
     const ASKING: &str = "ask me|check with me|check in with me|confirm with me|run it by me|\
         run it past me|wait for my|wait for me|get my approval|get my ok|let me choose|\
         let me decide|let me pick|let me know before|i'll tell you|i will tell you|i'll send you";
@@ -127,8 +127,8 @@ pub fn question(sentences: &[String], kind: TaskKind) -> Option<Doubt> {
             .map(str::trim)
             .any(|clause| opens(clause, ASKING) || (is_open && opens(clause, UNDECIDED)))
     };
-    sentences.iter().find(asks).map(|sentence| Doubt {
-        kind: DoubtKind::Question,
+    sentences.iter().find(asks).map(|sentence| Lint {
+        kind: LintKind::Question,
         message: format!(
             "nobody will be there to answer “{}”; decide it in the task",
             text::one_line(sentence, 100)
@@ -136,7 +136,7 @@ pub fn question(sentences: &[String], kind: TaskKind) -> Option<Doubt> {
     })
 }
 
-pub fn unverifiable(Resolved { task, settings, .. }: &Resolved) -> Option<Doubt> {
+pub fn unverifiable(Resolved { task, settings, .. }: &Resolved) -> Option<Lint> {
     let is_judged = match settings.judge {
         Judge::Always => true,
         Judge::Criteria => task.criteria.is_some(),
@@ -150,7 +150,7 @@ pub fn unverifiable(Resolved { task, settings, .. }: &Resolved) -> Option<Doubt>
         }
         Some(_) => return None,
     };
-    Some(Doubt { kind: DoubtKind::NoVerify, message: message.into() })
+    Some(Lint { kind: LintKind::NoVerify, message: message.into() })
 }
 
 #[cfg(test)]

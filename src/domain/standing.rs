@@ -20,8 +20,8 @@ pub enum Standing {
     Moved,
     /// These settings affect its checks, and have changed since the verdict.
     Stale(Vec<String>),
-    /// It cannot join the base as that is now, or other changes that wait for it.
-    Clashing(LeftOut),
+    /// Its verdict holds, but it has a [`TaskStanding::clash`].
+    Clashing,
     /// With the commit that brought it. `None` where only the forge or the user says so.
     Landed(Option<CommitId>),
     /// It had landed, and the base's history no longer has it. Its verdict holds.
@@ -38,11 +38,15 @@ pub struct TaskStanding {
     /// The folder that the task belongs in, which its file may not have reached yet.
     pub state: State,
     /// False if the verdict is about other files or settings than those that would land.
-    pub has_verdict: bool,
+    pub verdict_holds: bool,
     /// `None` if the task changed nothing.
     pub work: Option<Work>,
     /// Set if a task that it is built on keeps it from landing.
     pub waiting: Option<Waiting>,
+    /// Set if it cannot join the base as that is now, or other changes that wait to land.
+    pub clash: Option<LeftOut>,
+    /// The tip of a landed task's branch, if that has gained work since.
+    pub later_commits: Option<CommitId>,
 }
 
 /// A task's change is the difference from `start` to `tip`.
@@ -82,7 +86,7 @@ impl Standing {
             Self::Failed => "failed",
             Self::Moved => "moved",
             Self::Stale(_) => "stale",
-            Self::Clashing(_) => "clashing",
+            Self::Clashing => "clashing",
             Self::Landed(_) => "landed",
             Self::Undone => "undone",
             Self::Gone(_) => "gone",
@@ -93,21 +97,29 @@ impl Standing {
     pub fn is_landed(&self) -> bool {
         matches!(self, Self::Landed(_))
     }
+}
 
+impl TaskStanding {
     /// What has happened since the verdict, if the user should know.
-    pub fn news(&self, base: &str) -> Option<String> {
-        match self {
-            Self::Passed | Self::Review | Self::Failed | Self::Landed(_) => None,
-            Self::Moved => Some("its branch has changed since it was checked".into()),
-            Self::Stale(names) => {
-                let names: Vec<String> = names.iter().map(|name| setting_name(name)).collect();
-                Some(format!("{} changed after it was checked", names.join(" and ")))
-            }
-            Self::Clashing(clash) => Some(format!("it {}", clash.cause(base))),
-            Self::Undone => Some(format!("it had landed, but is no longer in {base}")),
-            Self::Gone(why) => Some(why.clone()),
-            Self::Unknown(error) => Some(error.with_remedy()),
-        }
+    pub fn news(&self) -> Option<String> {
+        let work = self.work.as_ref()?;
+        let clash = self.clash.as_ref().map(|clash| format!("it {}", clash.cause(&work.base)));
+        let own = match &self.standing {
+Standing::Passed | Standing::Review | Standing::Failed | Standing::Clashing => None,
+Standing::Landed(_) => self.later_commits.as_ref().map(|tip| {
+let pick = text::code(&format!("git cherry-pick {}..{}", work.tip.short(), tip.short()));
+format!("{} has commits from after the landing, which cq does not land; take them with {pick}", work.branch)
+}),
+Standing::Moved => Some("its branch has changed since it was checked".into()),
+Standing::Stale(names) => {
+let names: Vec<String> = names.iter().map(|name| setting_name(name)).collect();
+Some(format!("{} changed after it was checked", names.join(" and ")))
+}
+Standing::Undone => Some(format!("it had landed, but is no longer in {}", work.base)),
+Standing::Gone(why) => Some(why.clone()),
+Standing::Unknown(error) => Some(error.with_remedy()),
+};
+        own.into_iter().chain(clash).reduce(|own, clash| format!("{own}, and {clash}"))
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use chrono::Utc;
 
 use super::idle_time::IdleTime;
-use super::tell::Tally;
+use super::tell::BatchTally;
 use super::{Engine, Summary, recover};
 use crate::attempt::lane::ProjectCache;
 use crate::domain::config::Nightly;
@@ -30,7 +30,7 @@ pub struct Batch {
     pub new_requests: Vec<Request>,
     pub project_caches: BTreeMap<Option<String>, Arc<ProjectCache>>,
     pub has_failures: bool,
-    pub tally: Tally,
+    pub tally: BatchTally,
     pub idle_time: IdleTime,
     /// What is on disk of the night's usage.
     pub saved_usage: Option<NightUsage>,

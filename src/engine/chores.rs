@@ -15,8 +15,8 @@ use crate::changes::standing::{FinishedTask, Standings};
 use crate::changes::{merge_set, stack};
 use crate::domain::config::Config;
 use crate::domain::night::NightEvent;
-use crate::domain::standing::Standing;
-use crate::domain::task::State;
+use crate::domain::schedule::Link;
+use crate::domain::task::{State, TaskId};
 use crate::domain::view::report::Report;
 use crate::error::{ErrorKind, Result};
 use crate::queue::client::Request;
@@ -57,9 +57,33 @@ impl Engine<'_> {
             // Queued tasks may be waiting for one that the user has mended.
             self.check_again(State::Failed, attempt::may_pass_unasked)?;
         } else if !requests.is_empty() {
-            self.chore("looking for merged changes", |engine| engine.settle(Scope::WithoutFailed))?;
+            self.chore("looking for merged changes", |engine| engine.settle(Scope::All))?;
         }
-        Ok(())
+        if requests.is_empty() { Ok(()) } else { self.check_changed_parents() }
+    }
+
+    /// Nothing is built on a parent whose verdict no longer holds.
+    fn check_changed_parents(&mut self) -> Result<()> {
+        let (home, config) = (self.home, Arc::clone(&self.config));
+        self.board = self.board.reread(home, &config)?;
+        let admitted = self
+            .board
+            .candidates
+            .iter()
+            .filter(|task| self.admission.all || self.admission.forced.contains(&task.id));
+        let links =
+            admitted.filter_map(|task| task.needs.as_ref().ok()).flat_map(|needs| &needs.after);
+        let id_of =
+            |link: &Link| if let Link::Found { id, .. } = link { Some(id.clone()) } else { None };
+        let named: Vec<TaskId> = links.filter_map(id_of).collect();
+        let mut parents = stack::unlanded_ancestry(&mut Standings::new(home, &config), &named)?;
+        parents.retain(|task| !task.found.verdict_holds);
+        if parents.is_empty() {
+            return Ok(());
+        }
+        self.check_again(State::Done, |task| {
+            can_be_checked(task) && parents.iter().any(|it| it.id() == task.id())
+        })
     }
 
     /// When the last lane has ended, before the report is final.
@@ -68,11 +92,6 @@ impl Engine<'_> {
         let has_time = self.admission.all || (self.daemon.is_some() && self.record.has_begun());
         if has_time {
             self.chore("looking for merged changes", |engine| engine.settle(Scope::WithoutFailed))?;
-            let can_be_checked = |task: &FinishedTask| {
-                let is_in_conflict =
-                    matches!(task.found.standing, Standing::Clashing(_)) && !task.found.has_verdict;
-                task.needs_check() && task.found.waiting.is_none() && !is_in_conflict
-            };
             self.check_again(State::Done, can_be_checked)?;
         }
         self.do_each("publishing", self.chores.publish)?;
@@ -96,6 +115,7 @@ impl Engine<'_> {
     fn settle(&mut self, scope: Scope) -> Result<()> {
         let config = Arc::clone(&self.config);
         for settled in settle::all(&mut Standings::new(self.home, &config), scope)? {
+            self.is_stale = true;
             let line = format!("{} {}", settled.id, settled.news);
             // A merge is no surprise to whoever made it, so it is not worth a report.
             if settled.state == State::Landed {
@@ -196,4 +216,8 @@ impl Engine<'_> {
             done => done,
         }
     }
+}
+
+fn can_be_checked(task: &FinishedTask) -> bool {
+    task.needs_check() && task.found.waiting.is_none() && task.found.clash.is_none()
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use chrono::{TimeDelta, Utc};
 
-use super::queue_watcher::{self, Due, QueueWatcher};
+use super::queue_watcher::{self, DueTask, QueueWatcher};
 use super::{Engine, IDLE_TICK};
 use crate::domain::config::Nightly;
 use crate::domain::task::State;
@@ -36,7 +36,7 @@ pub struct Daemon<'a> {
     pub is_night_on_time: bool,
     watcher: QueueWatcher,
     /// What was due when the queue was last looked at, and when more will be.
-    due: Vec<Due>,
+    due: Vec<DueTask>,
     coming: Vec<Time>,
     backoff: Option<Backoff>,
     /// What a daemon that was killed left in `doing/` is recovered by a batch.
@@ -45,7 +45,7 @@ pub struct Daemon<'a> {
 
 /// A batch that leaves the same tasks due is repeated ever more slowly.
 struct Backoff {
-    due: Vec<Due>,
+    due: Vec<DueTask>,
     rest: Duration,
     since: Instant,
 }

@@ -31,7 +31,7 @@ pub use chores::{Chore, Chores};
 use chrono::Utc;
 use daemon::Daemon;
 use lanes::{Lane, StopCause};
-use record::Record;
+use record::NightRecord;
 use sender::Sender;
 use throttle::Throttle;
 use wakes::Wakes;
@@ -80,7 +80,7 @@ pub struct Engine<'a> {
     decision: Decision,
     lanes: BTreeMap<TaskId, Lane>,
     batch: Batch,
-    record: Record<'a>,
+    record: NightRecord<'a>,
     wakes: Wakes,
     sender: mpsc::Sender<Message>,
     messages: mpsc::Receiver<Message>,
@@ -147,7 +147,7 @@ pub fn run<'a>(
     let mut engine = Engine {
         home,
         chores,
-        record: Record::new(home, &config, observe),
+        record: NightRecord::new(home, &config, observe),
         wakes: if daemon.is_some() {
             Wakes::unknown(home)
         } else {

@@ -26,7 +26,7 @@ pub struct QueueWatcher {
 }
 
 /// A task that can start, or a recurring one with the firing that it has to deal with.
-pub type Due = (TaskId, Option<Time>);
+pub type DueTask = (TaskId, Option<Time>);
 
 impl QueueWatcher {
     pub fn new(home: &Home) -> Self {
@@ -70,8 +70,9 @@ pub fn outlook(
     decision: &Decision,
     admission: &Admission,
     now: Time,
-) -> Result<(Vec<Due>, Vec<Time>)> {
-    let mut due: Vec<Due> = decision.starts.iter().map(|claim| (claim.id.clone(), None)).collect();
+) -> Result<(Vec<DueTask>, Vec<Time>)> {
+    let mut due: Vec<DueTask> =
+        decision.starts.iter().map(|claim| (claim.id.clone(), None)).collect();
     let (mut coming, mut timed) = (Vec::new(), HashSet::new());
     for entry in &board.entries {
         let Ok(resolved) = &entry.item.resolved else { continue };

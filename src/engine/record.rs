@@ -21,7 +21,7 @@ use crate::queue::{engine_state, nights, secrets};
 use crate::system::store::{self, Home, Journal, files};
 use crate::system::{host, trace};
 
-pub struct Record<'a> {
+pub struct NightRecord<'a> {
     home: &'a Home,
     secrets: Secrets,
     joins: Option<String>,
@@ -35,7 +35,7 @@ pub struct Record<'a> {
     reported: Throttle,
 }
 
-impl<'a> Record<'a> {
+impl<'a> NightRecord<'a> {
     pub fn new(home: &'a Home, config: &Config, observe: &'a mut dyn FnMut(Progress<'_>)) -> Self {
         Self {
             home,

@@ -19,7 +19,7 @@ use crate::system::host;
 
 /// What the tasks that ended in this batch add up to.
 #[derive(Default)]
-pub struct Tally {
+pub struct BatchTally {
     pub has_new_work: bool,
     /// A task ended that the summary is sent for.
     is_worth_a_summary: bool,

@@ -38,10 +38,10 @@ impl Engine<'_> {
         let last = TrialMerge::last(home, set)?;
         let is_covered = last.as_ref().is_some_and(|last| last.covers(&inputs));
         // A red base may have been red only for a night, so a night with other news tries it again.
-        let is_settled = |same: &TrialMerge| {
+        let is_final = |same: &TrialMerge| {
             same.integration.problem.is_none() || !is_night || !self.record.has_begun()
         };
-        let mut trial = match last.filter(|last| last.is_of(set, &inputs) && is_settled(last)) {
+        let mut trial = match last.filter(|last| last.is_of(set, &inputs) && is_final(last)) {
             Some(_) if !self.record.has_begun() => return Ok(()),
             Some(same) => same,
             None if is_covered && !is_night => return Ok(()),

@@ -53,7 +53,7 @@ pub enum Progress<'a> {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Answer {
+struct BatchAnswer {
     at: Time,
     requests: Vec<Request>,
     result: Result<BatchResult, String>,
@@ -134,7 +134,7 @@ pub fn follow(
         // Read before the answers, so that a daemon which answers and then stops is not missed.
         let is_gone = home.engine()? != daemon;
         let live = engine_state::live(home)?.unwrap_or_default();
-        let is_ours = |answer: &Answer| {
+        let is_ours = |answer: &BatchAnswer| {
             answer.at > posted_at && (answer.result.is_err() || answer.requests.contains(request))
         };
         let mut result = answers(home)?.into_iter().find(is_ours).map(|answer| answer.result);
@@ -211,11 +211,11 @@ pub fn answer(home: &Home, requests: Vec<Request>, result: &Result<BatchResult>)
     let mut all = answers(home)?;
     all.drain(..all.len().saturating_sub(ANSWERS_KEPT));
     let result = result.clone().map_err(|error| error.with_remedy());
-    all.push(Answer { at: Utc::now(), requests, result });
+    all.push(BatchAnswer { at: Utc::now(), requests, result });
     cache::write(&answers_file(home), &all)
 }
 
-fn answers(home: &Home) -> Result<Vec<Answer>> {
+fn answers(home: &Home) -> Result<Vec<BatchAnswer>> {
     Ok(cache::read(&answers_file(home))?.unwrap_or_default())
 }
 

@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use crate::domain::config::{Config, Project};
+use crate::domain::config::{Config, Project, Resolved};
 use crate::domain::detect;
 use crate::domain::event::Change;
 use crate::domain::history::History;
 use crate::domain::settings::{Entry, Settings};
+use crate::domain::view::Item;
 use crate::error::{Error, Result};
 use crate::system::git::{Base, Basis, Repo};
 use crate::system::store::{Home, files};
@@ -155,4 +156,21 @@ fn free_name(config: &Config, root: &Path) -> String {
         .chain(numbered)
         .find(|name| config.project(name).is_err())
         .expect("numbers do not run out")
+}
+
+/// The task's file with the settings in force now, or else why it cannot be used for its change.
+pub fn resolved_of(item: &Item) -> Result<&Resolved, String> {
+    let resolved = item.resolved.as_ref().map_err(ToString::to_string)?;
+    match item.history.project() {
+        Some(ran_in) if resolved.settings.project.as_deref() != Some(ran_in) => {
+            Err(format!("its change was made in {ran_in}, which is no longer its project"))
+        }
+        Some(_) | None => Ok(resolved),
+    }
+}
+
+/// The task's own, or its project's if its file can no longer be used.
+pub fn settings_of<'a>(config: &'a Config, item: &'a Item) -> Option<&'a Settings> {
+    let of_project = || Some(&config.projects.get(item.history.project()?)?.settings);
+    resolved_of(item).ok().map(|resolved| &resolved.settings).or_else(of_project)
 }

@@ -27,7 +27,7 @@ pub struct Filter {
     project: Option<String>,
     /// Words that the id must hold.
     search: String,
-    /// An earlier page's [`Page::next`].
+    /// An earlier page's [`RunsPage::next`].
     before: Option<String>,
     limit: Option<usize>,
 }
@@ -45,19 +45,19 @@ enum Show {
 }
 
 #[derive(Serialize)]
-pub struct Page {
-    runs: Vec<Run>,
+pub struct RunsPage {
+    runs: Vec<ListedRun>,
     next: Option<String>,
 }
 
 #[derive(Serialize)]
-struct Run {
+struct ListedRun {
     #[serde(flatten)]
     task: TaskView,
     unread: bool,
 }
 
-pub fn page(home: &Home, config: &Config, filter: &Filter) -> Result<Page> {
+pub fn page(home: &Home, config: &Config, filter: &Filter) -> Result<RunsPage> {
     let (seen, limit) = (Seen::read(home)?, filter.limit.unwrap_or(PAGE).clamp(1, 1000));
     let mut found = candidates(home, filter)?;
     found.sort_unstable_by(|(a, ..), (b, ..)| b.cmp(a));
@@ -74,7 +74,7 @@ pub fn page(home: &Home, config: &Config, filter: &Filter) -> Result<Page> {
             Show::Passed => task.outcome == Some(Outcome::Pass),
         };
         if is_shown && (filter.project.is_none() || filter.project == task.project) {
-            runs.push(Run { task, unread });
+            runs.push(ListedRun { task, unread });
         }
         read += 1;
         if runs.len() == limit {
@@ -82,20 +82,20 @@ pub fn page(home: &Home, config: &Config, filter: &Filter) -> Result<Page> {
         }
     }
     let last = found[..read].last().filter(|_| read < found.len());
-    Ok(Page { runs, next: last.map(|((moved, inode), ..)| format!("{moved}_{inode}")) })
+    Ok(RunsPage { runs, next: last.map(|((moved, inode), ..)| format!("{moved}_{inode}")) })
 }
 
 /// When a task's file entered its folder, in nanoseconds, and its inode to settle ties.
-type Place = (i64, u64);
+type Cursor = (i64, u64);
 
 /// Whatever the names and times of files cannot rule out. No file is opened.
-fn candidates(home: &Home, filter: &Filter) -> Result<Vec<(Place, State, TaskId)>> {
+fn candidates(home: &Home, filter: &Filter) -> Result<Vec<(Cursor, State, TaskId)>> {
     let place = |text: &String| {
         let parts = text.split_once('_');
         let place = parts.and_then(|(moved, inode)| moved.parse().ok().zip(inode.parse().ok()));
         place.ok_or_else(|| Error::usage("`before` must be the `next` of an earlier page"))
     };
-    let before: Option<Place> = filter.before.as_ref().map(place).transpose()?;
+    let before: Option<Cursor> = filter.before.as_ref().map(place).transpose()?;
     let search = filter.search.to_lowercase();
     let states: &[State] = match filter.show {
         Show::All | Show::Unread => &State::FINISHED,

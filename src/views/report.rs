@@ -9,7 +9,7 @@ use crate::changes::standing::Standings;
 use crate::domain::config::Config;
 
 use crate::domain::provider::Usage;
-use crate::domain::standing::Standing;
+
 use crate::domain::task::{State, TaskId};
 use crate::domain::view::TaskView;
 use crate::domain::view::report::{Progress, ProviderUse, Report};
@@ -91,9 +91,7 @@ fn build_with(standings: &mut Standings<'_>, night: &str, overview: &Overview) -
     let (mut earlier, mut earlier_clashes) = (0, Vec::new());
     for task in standings.in_folder(State::Done)?.iter().filter(|task| !taken.contains(task.id())) {
         earlier += usize::from(task.found.state == State::Done && task.found.work.is_some());
-        if let Standing::Clashing(clash) = &task.found.standing {
-            earlier_clashes.push(clash.clone());
-        }
+        earlier_clashes.extend(task.found.clash.clone());
     }
     let progress = match (is_running, record.has_ended) {
         (true, _) => Progress::Running,

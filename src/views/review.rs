@@ -1,15 +1,15 @@
 //! The morning: what awaits the user, and what each task changed.
 
-use crate::changes::branch::{self, BranchContent};
+use crate::changes::branch;
 use crate::changes::settle::{self, Scope};
 use crate::changes::standing::Standings;
 use crate::domain::config::Config;
-use crate::domain::object_id::CommitId;
+
 use crate::domain::outcome::Outcome;
 use crate::domain::standing::Standing;
-use crate::domain::task::{State, TaskId, TaskKind};
+use crate::domain::task::{State, TaskKind};
+use crate::domain::view::TaskView;
 use crate::domain::view::diff::Diff;
-use crate::domain::view::{Item, TaskView};
 use crate::error::{Error, Result};
 use crate::queue::{board, overview, projects, secrets};
 use crate::system::git::Repo;
@@ -45,7 +45,7 @@ pub fn urgency(task: &TaskView) -> Option<u8> {
         (State::Done, Some(Outcome::Pass)) => {
             (task.kind == TaskKind::Change && task.branch.is_some()).then_some(2)
         }
-        (_, None) if task.needs_check() || task.clash.is_some() => Some(1),
+        (_, None) if task.needs_check() => Some(1),
         (_, Some(Outcome::Pass | Outcome::Canceled | Outcome::Discarded) | None) => None,
     }
 }
@@ -53,23 +53,19 @@ pub fn urgency(task: &TaskView) -> Option<u8> {
 /// A task's own change as its branch has it now, with what the checks flagged first.
 pub fn diff(home: &Home, config: &Config, file: &QueueFile) -> Result<Diff> {
     let item = board::load(home, config, file)?;
-    let (change, _) = item.history.work().ok_or_else(|| no_branch(&file.id))?;
+    let (change, _) = item.history.work().ok_or_else(|| branch::missing(&file.id))?;
     let repo = Repo::open(&projects::repository_path(config, &item.history, change))?;
-    let mut findings = Vec::new();
-    let (start, tip) = if file.state.is_finished() {
-        let task = Standings::new(home, config).of(file)?;
-        if let Some(verdict) =
-            item.history.verdict.as_ref().filter(|_| task.found.standing != Standing::Moved)
-        {
-            findings.clone_from(&verdict.findings);
-        }
-        match task.found.work.clone() {
-            Some(work) => (work.start, work.tip),
-            None => unfinished_work(&repo, &item)?,
-        }
-    } else {
-        unfinished_work(&repo, &item)?
+    let finished =
+        file.state.is_finished().then(|| Standings::new(home, config).of(file)).transpose()?;
+    let (start, tip) = match finished.as_ref().and_then(|task| task.found.work.clone()) {
+        Some(work) => (work.start, work.tip),
+        None => branch::read_item(&repo, config, &item, change)?
+            .or_last_seen(&item.history)
+            .expect("it has work"),
     };
+    let is_current = finished.is_some_and(|task| task.found.standing != Standing::Moved);
+    let findings =
+        item.history.verdict.as_ref().filter(|_| is_current).map_or(&[][..], |it| &it.findings);
     if !repo.has_commit(&tip) {
         let message = format!("{}: its branch is gone, and git has pruned its commits", file.id);
         return Err(Error::failed(message).hint(format!("cq retry {}", file.id.argument())));
@@ -77,18 +73,5 @@ pub fn diff(home: &Home, config: &Config, file: &QueueFile) -> Result<Diff> {
     let settings = item.resolved.as_ref().map_or(&config.defaults, |resolved| &resolved.settings);
     let patch = repo.patch(&start, &tip)?;
     let patch = secrets::known(config, settings).redact(&patch);
-    Ok(Diff::new(file.id.clone(), (start, tip), &patch, &findings))
-}
-
-/// The start and tip of what is on the branch, or else of what cq last saw there.
-fn unfinished_work(repo: &Repo, item: &Item) -> Result<(CommitId, CommitId)> {
-    let (change, last_seen) = item.history.work().ok_or_else(|| no_branch(&item.id))?;
-    Ok(match branch::read(repo, &item.id, &item.history, change, change.base_name())? {
-        BranchContent::Holds { start, tip } => (start, tip),
-        BranchContent::Lost(_) => (change.start.clone(), last_seen.clone()),
-    })
-}
-
-pub fn no_branch(id: &TaskId) -> Error {
-    Error::usage(format!("{id} has no branch")).hint(format!("cq show {}", id.argument()))
+    Ok(Diff::new(file.id.clone(), (start, tip), &patch, findings))
 }

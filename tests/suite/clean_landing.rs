@@ -151,8 +151,8 @@ fn an_undo_that_is_pasted_too_late_changes_nothing() {
     world.git(&["checkout", "-q", "b"]);
     world.git(&["init", "-q", "--bare", "../origin.git"]);
     world.git(&["remote", "add", "origin", "../origin.git"]);
-    world.git(&["push", "-qu", "origin", "main"]);
-    refuses(&second, "that landing is in origin/main");
+    world.git(&["push", "-q", "origin", "main:release"]);
+    refuses(&second, "that landing is in origin/release");
 }
 
 #[test]
@@ -167,4 +167,15 @@ fn undo_keeps_the_commits_of_a_task_that_is_no_more() {
     assert_eq!((&undone["tasks"], files(&world, "main").as_str()), (&json!(["a"]), ""));
     assert_eq!(files(&world, undone["kept"].as_str().unwrap()), "a b");
     assert!(std::path::Path::new(&open(&world, "a")).join("a").exists());
+}
+
+#[test]
+fn a_landing_waits_for_a_git_operation_that_is_under_way() {
+    let world = after_night("", &[("a", "touch a")]);
+    world.commit(&[("mine", "")]);
+    world.git(&["revert", "--no-commit", "HEAD"]);
+
+    assert_has(&world.cq(&["land", "a"]).exits(1).stderr, "another git operation is under way");
+
+    assert!(world.repo.join(".git/MERGE_MSG").exists());
 }

@@ -134,12 +134,12 @@ fn branches_move_only_from_where_they_were_and_never_under_the_user() {
     case.sh("git worktree add -q ../mine auto/a");
     assert_eq!(repo.checkouts().unwrap(), [case.dir.clone(), case.top.join("mine")]);
     assert_says(repo.move_branch("auto/a", Some(&second), &first), "is checked out in");
-    assert_says(repo.delete_branch("auto/a"), "is checked out in");
+    assert_says(repo.delete_branch("auto/a", &second), "is checked out in");
     let linked = Repo::open(&case.top.join("mine")).unwrap();
     assert_eq!(linked.checked_out_at("main").unwrap(), Some(case.dir.clone()));
     case.sh("rm -r ../mine; git pack-refs --all");
-    repo.delete_branch("auto/a").unwrap();
-    repo.delete_branch("auto/a").unwrap();
+    repo.delete_branch("auto/a", &second).unwrap();
+    repo.delete_branch("auto/a", &second).unwrap();
     assert_eq!(case.sh("git branch --format='%(refname:short)'"), "main");
 
     assert_eq!(repo.keep("saved/x", &first).unwrap(), "refs/cq/saved/x");

@@ -36,6 +36,7 @@ mod queue;
 mod real;
 mod recordings;
 mod recurring;
+mod reshaped_branches;
 mod retry;
 mod review;
 mod schedule;

@@ -102,7 +102,10 @@ fn failing_ci_is_one_retry_for_each_head_and_three_in_all() {
     assert_has(mock.pull(1)["body"].as_str().unwrap(), &tip[..10]);
 
     night(&world);
-    assert_has(&night(&world), "#1 has 2 failed checks after 2 follow-ups, so it is yours");
+    assert_has(
+        &night(&world),
+        "#1 has 2 failed checks after 2 follow-ups, so cq does not retry it again",
+    );
     assert_eq!(world.calls("a"), 3, "the third call left the head as it was");
     push_as_colleague(&world, "theirs.txt");
     night(&world);

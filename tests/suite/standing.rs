@@ -292,3 +292,69 @@ fn a_remembered_pass_ends_with_a_new_tool_or_with_time() {
         assert_has(&world.cq(&["land", "a"]).exits(1).stderr, "main is red by itself");
     }
 }
+
+#[test]
+fn a_flaky_task_stays_flaky_when_it_is_checked_again() {
+    let verify =
+        "verify = '[ ! -e a ] || [ -e $FAKE_DIR/once ] || { touch $FAKE_DIR/once; false; }'";
+    let world = after_night(verify, &[("a", "touch a")]);
+    set(&world, "protect", "['z']");
+
+    assert_eq!(world.json(&["land", "--all"])["landed"], json!([]));
+
+    assert_matches(&world.task("a"), json!({"standing": "review", "flags": ["flaky"]}));
+}
+
+#[test]
+fn a_verify_that_only_the_task_can_meet_does_not_excuse_it() {
+    let world = World::new();
+    world.queue("a", "---\nverify: grep -q call a.txt\n---\nTask");
+    world.cq(&["night"]).exits(0);
+    commit_on(&world, "a", "echo wrong >a.txt");
+
+    assert_matches(
+        &world.cq(&["check", "a", "--json"]).exits(1).json(),
+        json!({"outcome": "fail"}),
+    );
+}
+
+#[test]
+fn an_undone_landing_is_noticed_though_the_base_was_away_for_a_while() {
+    let world = after_night("base = 'main'", &[("a", "touch a")]);
+    world.cq(&["land", "a"]).exits(0);
+    world.git(&["branch", "-m", "main", "trunk"]);
+    world.report();
+    world.cq(&["gc"]).exits(0);
+    assert_eq!(
+        (&world.task("a")["standing"], files(&world, "auto/a").as_str()),
+        (&json!("unknown"), "a")
+    );
+
+    world.git(&["branch", "-m", "trunk", "main"]);
+    world.git(&["reset", "-q", "--hard", "HEAD~"]);
+
+    assert_eq!(world.json(&["land", "--all"])["landed"], json!(["a"]));
+}
+
+#[test]
+fn a_failed_parent_that_was_merged_by_hand_holds_no_child() {
+    let world = World::with("max_fixes = 0");
+    queue(&world, &[("a", "touch a; give_up why"), ("b after a", "touch b")]);
+    world.cq(&["night"]).exits(1);
+    world.git(&["merge", "-q", "auto/a"]);
+
+    world.cq(&["run", "b"]).exits(0);
+}
+
+#[test]
+fn gc_keeps_the_rejected_parent_of_a_task_that_may_come_back() {
+    let world = after_night("", &[("a", "touch a"), ("b after a", "touch b")]);
+    world.git(&["branch", "-m", "auto/b", "aside"]);
+    world.report();
+    world.cq(&["discard", "a"]).exits(0);
+    world.git(&["branch", "-m", "aside", "auto/b"]);
+
+    world.cq(&["gc"]).exits(0);
+
+    assert_has(&world.report(), "**Cannot land:** `b`: it is built on a, which was discarded");
+}

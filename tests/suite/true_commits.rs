@@ -13,6 +13,10 @@ fn every_complete_command_of_verify_must_succeed() {
         ("echo one \\\n  two\nsh check.sh && echo ok\ntrue", "fail"),
         ("if true; then\n  sh check.sh\n  echo done\nfi", "fail"),
         ("cat <<END\nsh check.sh && x\nEND\n! [ -e broken ]\ntrue", "fail"),
+        ("sh check.sh; true", "fail"),
+        ("sh check.sh && echo ok; true\ntrue", "fail"),
+        ("for file in broken other; do test ! -e $file; done", "fail"),
+        ("echo 'a; false' \\; false # it's; false\nsh check.sh || true; true", "pass"),
         ("sh check.sh ||\n  echo allowed to fail\ntrue", "pass"),
     ] {
         let world = World::with(&format!("verify = '''\n{verify}\n'''\nmax_fixes = 0"));

@@ -41,7 +41,7 @@ pub fn fixture(path: &str) -> PathBuf {
 pub fn skip(why: &str) {
     assert!(std::env::var_os("CI").is_none(), "a test may not skip in CI: {why}");
     // The test harness would swallow `eprintln!`.
-    writeln!(std::io::stderr(), "skipped: {why}").unwrap();
+    std::io::stderr().write_all(format!("skipped: {why}\n").as_bytes()).unwrap();
 }
 
 /// Polls for a cause, under a generous deadline.

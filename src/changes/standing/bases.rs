@@ -5,7 +5,7 @@ use std::collections::hash_map::Entry;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use super::Place;
+use super::LandingPlace;
 use crate::domain::config::Config;
 use crate::domain::event::Change;
 use crate::domain::history::History;
@@ -20,12 +20,12 @@ pub struct Bases {
     repositories: HashMap<PathBuf, Result<Rc<Repo>>>,
     default_branches: HashMap<PathBuf, String>,
     tips: HashMap<(PathBuf, String, Basis), CommitId>,
-    histories: HashMap<(PathBuf, String, Reach), BaseHistory>,
+    histories: HashMap<(PathBuf, String, BaseCopies), BaseHistory>,
 }
 
 /// Which copies of a base branch count.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Reach {
+pub enum BaseCopies {
     LocalAndUpstream,
     Upstream,
 }
@@ -63,7 +63,7 @@ impl Bases {
         self.tip_of(repo, &name, Basis::Newest).map(|_| name)
     }
 
-    pub fn tip(&mut self, place: &Place, basis: Basis) -> Result<CommitId> {
+    pub fn tip(&mut self, place: &LandingPlace, basis: Basis) -> Result<CommitId> {
         self.tip_of(&place.repo, &place.base, basis)
     }
 
@@ -75,12 +75,17 @@ impl Bases {
     }
 
     /// Empty if there is no such branch.
-    pub fn history(&mut self, repo: &Repo, name: &str, reach: Reach) -> Result<&mut BaseHistory> {
+    pub fn history(
+        &mut self,
+        repo: &Repo,
+        name: &str,
+        reach: BaseCopies,
+    ) -> Result<&mut BaseHistory> {
         Ok(match self.histories.entry((repo.root().into(), name.into(), reach)) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(place) => {
                 let mut tips = repo.base_tips(name)?;
-                if reach == Reach::Upstream {
+                if reach == BaseCopies::Upstream {
                     tips.drain(..tips.len().saturating_sub(1));
                 }
                 place.insert(BaseHistory::new(repo, tips)?)

@@ -1,13 +1,16 @@
 //! Whether a task's change is in the history of its base, or of that base's upstream.
 
-use super::bases::Reach;
-use super::{FinishedTask, Place, Standings, settings_of};
+use std::rc::Rc;
+
+use super::bases::BaseCopies;
+use super::{FinishedTask, LandingPlace, Standings};
 use crate::domain::event::Change;
 use crate::domain::object_id::CommitId;
 use crate::domain::standing::{Standing, Work};
 use crate::domain::task::State;
 use crate::domain::view::Item;
 use crate::error::Result;
+use crate::queue::projects::settings_of;
 use crate::system::git::{BaseHistory, FoundChange, Repo, SoughtChange};
 use crate::system::store::files;
 
@@ -16,7 +19,7 @@ impl Standings<'_> {
     pub(super) fn recorded_landing(
         &mut self,
         item: &Item,
-        place: &Place,
+        place: &LandingPlace,
         change: &Change,
     ) -> Result<Option<Standing>> {
         let (history, repo) = (&item.history, &place.repo);
@@ -27,11 +30,26 @@ impl Standings<'_> {
         };
         let Some(commit) = &landed.commit else { return Ok(Some(Standing::Landed(None))) };
         for name in base_names(item, place, change) {
-            if self.bases.history(repo, name, Reach::LocalAndUpstream)?.contains(repo, commit)? {
+            if self
+                .bases
+                .history(repo, name, BaseCopies::LocalAndUpstream)?
+                .contains(repo, commit)?
+            {
                 return Ok(Some(Standing::Landed(Some(commit.clone()))));
             }
         }
-        // git cannot deny a commit that it has never been sent.
+        for name in base_names(item, place, change) {
+            for amended in repo.amendments_of(name, commit)? {
+                if self
+                    .bases
+                    .history(repo, name, BaseCopies::LocalAndUpstream)?
+                    .contains(repo, &amended)?
+                {
+                    return Ok(Some(Standing::Landed(Some(amended))));
+                }
+            }
+        }
+        // The commit may not have been fetched yet, so its absence proves nothing.
         let may_be_unfetched = landed.is_by_pull_request() || repo.is_shallow();
         Ok((may_be_unfetched && !repo.has_commit(commit)).then_some(Standing::Landed(None)))
     }
@@ -40,7 +58,7 @@ impl Standings<'_> {
     pub(super) fn find_landing(
         &mut self,
         item: &Item,
-        place: &Place,
+        place: &LandingPlace,
         work: &Work,
         is_branch_lost: bool,
     ) -> Result<Option<CommitId>> {
@@ -48,8 +66,8 @@ impl Standings<'_> {
         // With pull requests, a local merge is only the user trying the change out.
         let by_pull_request = settings_of(self.config, item).is_some_and(|settings| settings.pr);
         let reach = match by_pull_request && item.history.landed.is_none() {
-            true => Reach::Upstream,
-            false => Reach::LocalAndUpstream,
+            true => BaseCopies::Upstream,
+            false => BaseCopies::LocalAndUpstream,
         };
         for name in base_names(item, place, change) {
             let history = self.bases.history(&place.repo, name, reach)?;
@@ -67,26 +85,73 @@ impl Standings<'_> {
         repo: &Repo,
         commit: &CommitId,
     ) -> Result<bool> {
-        let mut history = BaseHistory::new(repo, vec![commit.clone()])?;
-        if let Standing::Landed(Some(landing)) = &task.found.standing
-            && history.contains(repo, landing)?
-        {
-            return Ok(true);
-        }
-        let Some(work) = &task.found.work else { return Ok(true) };
-        Ok(search(&mut history, repo, &task.item, work, true)?.is_some())
+        has_landing(&mut BaseHistory::new(repo, vec![commit.clone()])?, repo, task)
     }
 
-    /// Whether `commit` is in the history of a project's branch, here or upstream.
+    /// The same for the base at `place`, here or upstream. What only the forge or the user says is believed.
+    pub(super) fn has_landed_on(
+        &mut self,
+        task: &FinishedTask,
+        place: &LandingPlace,
+    ) -> Result<bool> {
+        let history = self.bases.history(&place.repo, &place.base, BaseCopies::LocalAndUpstream)?;
+        Ok(task.found.standing == Standing::Landed(None)
+            || has_landing(history, &place.repo, task)?)
+    }
+
+    /// The commit that has `task` squashed together with a task built on it, whose edits hide its own.
+    pub(super) fn landed_with_a_child(&mut self, task: &FinishedTask) -> Result<Option<CommitId>> {
+        let Some((place, change)) = task.change() else { return Ok(None) };
+        for child in self.newly_landed_in(task.file.state)?.iter() {
+            let (Standing::Landed(Some(commit)), Some(work)) =
+                (&child.found.standing, &child.found.work)
+            else {
+                continue;
+            };
+            let repo = &place.repo;
+            if [commit, &work.start, &work.tip].iter().all(|it| repo.has_commit(it))
+                && repo.contains(&work.start, change.tip)?
+                && repo.has_change(commit, change.start, &work.tip)?
+            {
+                return Ok(Some(commit.clone()));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The tasks in `folder` that are in their base by another commit than their journal says.
+    fn newly_landed_in(&mut self, folder: State) -> Result<Rc<[Rc<FinishedTask>]>> {
+        if !self.newly_landed.contains_key(&folder) {
+            let files = self.home.list(folder)?.tasks;
+            let mut tasks =
+                files.iter().map(|file| self.alone(file)).collect::<Result<Vec<_>>>()?;
+            tasks.retain(|task| task.is_newly_landed());
+            self.newly_landed.insert(folder, tasks.into());
+        }
+        Ok(Rc::clone(&self.newly_landed[&folder]))
+    }
+
+    /// Whether `commit` is in the history of a project's branch, here or upstream. Nothing can leave
+    /// the base of a project that has been removed.
     pub fn is_in_base(&mut self, project: &str, base: &str, commit: &CommitId) -> Result<bool> {
-        let Some(project) = self.config.projects.get(project) else { return Ok(false) };
+        let Some(project) = self.config.projects.get(project) else { return Ok(true) };
         let repo = self.bases.open(files::expand(&project.keys.path))?;
-        self.bases.history(&repo, base, Reach::LocalAndUpstream)?.contains(&repo, commit)
+        self.bases.history(&repo, base, BaseCopies::LocalAndUpstream)?.contains(&repo, commit)
     }
 }
 
+fn has_landing(history: &mut BaseHistory, repo: &Repo, task: &FinishedTask) -> Result<bool> {
+    if let Standing::Landed(Some(landing)) = &task.found.standing
+        && history.contains(repo, landing)?
+    {
+        return Ok(true);
+    }
+    let Some(work) = &task.found.work else { return Ok(true) };
+    Ok(search(history, repo, &task.item, work, true)?.is_some())
+}
+
 /// A change has landed if it is on the branch that it landed on, is for now, or was made or checked for.
-fn base_names<'a>(item: &'a Item, place: &'a Place, change: &'a Change) -> Vec<&'a str> {
+fn base_names<'a>(item: &'a Item, place: &'a LandingPlace, change: &'a Change) -> Vec<&'a str> {
     let landed_on = item.history.landed.as_ref().and_then(|landed| landed.base.as_deref());
     let about = item.history.verdict.as_ref().and_then(|verdict| verdict.about.as_ref());
     let checked_for = about.map(|about| about.base.as_str());
@@ -118,7 +183,7 @@ fn search(
     let landing = history.landed.as_ref().and_then(|landed| landed.commit.as_ref());
     Ok(match (found, named) {
         (Some(FoundChange::Merged(commit)), _) => Some(commit),
-        // Half-done work can be a line that others add too, so a failed task must also be named.
+        // A failed task's small change can match by chance, so its `CQ-Task` line is needed too.
         (Some(FoundChange::Copied(commit)), named) => {
             Some(commit).filter(|_| has_passed || named.is_some() || history.landed.is_some())
         }
@@ -127,8 +192,17 @@ fn search(
         (None, Some(named)) => match landing {
             Some(landing) if repo.has_commit(landing) && repo.contains(landing, &named)? => None,
             Some(_) => Some(named),
-            None => Some(named).filter(|_| is_branch_lost),
+            None if is_branch_lost || (has_passed && is_later_copy(repo, &named, work)?) => {
+                Some(named)
+            }
+            None => None,
         },
         (None, None) => None,
     })
+}
+
+/// Whether `named` can be the whole of `work`, picked or squashed with a conflict resolved.
+fn is_later_copy(repo: &Repo, named: &CommitId, work: &Work) -> Result<bool> {
+    let tip = repo.logged(&work.tip)?;
+    Ok(tip.parents == [work.start.clone()] && repo.logged(named)?.committed_at > tip.committed_at)
 }

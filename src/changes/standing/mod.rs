@@ -5,7 +5,7 @@ mod bases;
 mod landing;
 mod relations;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
 use bases::Bases;
@@ -24,6 +24,7 @@ use crate::domain::verdict::CheckSettings;
 use crate::domain::view::{Item, TaskView};
 use crate::error::{Error, Result};
 use crate::queue::board;
+use crate::queue::projects::{resolved_of, settings_of};
 use crate::system::git::Repo;
 use crate::system::host;
 use crate::system::store::{Home, QueueFile};
@@ -34,9 +35,11 @@ pub struct Standings<'a> {
     pub home: &'a Home,
     pub config: &'a Config,
     bases: Bases,
-    /// Each task taken alone, and then with its parents and clashes.
+    /// Each task as git and its own journal have it.
     alone: HashMap<TaskId, Rc<FinishedTask>>,
-    whole: HashMap<TaskId, Rc<FinishedTask>>,
+    /// The same, with what its parents and clashes add.
+    related: HashMap<TaskId, Rc<FinishedTask>>,
+    newly_landed: BTreeMap<State, Rc<[Rc<FinishedTask>]>>,
 }
 
 #[derive(Clone)]
@@ -45,12 +48,12 @@ pub struct FinishedTask {
     pub item: Rc<Item>,
     pub found: TaskStanding,
     /// `None` if it changed nothing, or its repository cannot be read.
-    pub place: Option<Place>,
+    pub place: Option<LandingPlace>,
 }
 
 /// Where a change is to land.
 #[derive(Clone)]
-pub struct Place {
+pub struct LandingPlace {
     pub repo: Rc<Repo>,
     /// The name of the branch, by the settings in force now.
     pub base: String,
@@ -58,20 +61,27 @@ pub struct Place {
 
 impl<'a> Standings<'a> {
     pub fn new(home: &'a Home, config: &'a Config) -> Self {
-        Self { home, config, bases: Bases::default(), alone: HashMap::new(), whole: HashMap::new() }
+        Self {
+            home,
+            config,
+            bases: Bases::default(),
+            alone: HashMap::new(),
+            related: HashMap::new(),
+            newly_landed: BTreeMap::new(),
+        }
     }
 
     /// `file` must be in one of the finished folders.
     pub fn of(&mut self, file: &QueueFile) -> Result<Rc<FinishedTask>> {
-        if !self.whole.contains_key(&file.id) {
+        if !self.related.contains_key(&file.id) {
             self.add_with_ancestors(file)?;
         }
-        Ok(Rc::clone(&self.whole[&file.id]))
+        Ok(Rc::clone(&self.related[&file.id]))
     }
 
     /// `None` if there is no such task, or it has not finished.
     pub fn by_id(&mut self, id: &TaskId) -> Result<Option<Rc<FinishedTask>>> {
-        if let Some(known) = self.whole.get(id) {
+        if let Some(known) = self.related.get(id) {
             return Ok(Some(Rc::clone(known)));
         }
         self.finished_file(id)?.map(|file| self.of(&file)).transpose()
@@ -105,20 +115,36 @@ impl<'a> Standings<'a> {
         Ok(task)
     }
 
-    fn ask_git(&mut self, item: &Item, change: &Change) -> Result<(TaskStanding, Place)> {
+    fn ask_git(&mut self, item: &Item, change: &Change) -> Result<(TaskStanding, LandingPlace)> {
         let history = &item.history;
         let repo = self.bases.repository(self.config, history, change)?;
         let base = self.bases.name(&repo, settings_of(self.config, item), change)?;
-        let place = Place { repo, base };
-        let Place { repo, base } = &place;
+        let place = LandingPlace { repo, base };
+        let LandingPlace { repo, base } = &place;
         let last_seen = Work::last_seen(history).expect("the task has a change");
-        let found = |standing: Standing, state, has_verdict, mut work: Option<Work>| {
+        let found = |standing: Standing, state, verdict_holds, mut work: Option<Work>| {
             let landed_on = history.landed.as_ref().and_then(|landed| landed.base.as_ref());
             let base = landed_on.filter(|_| standing.is_landed()).unwrap_or(base);
             if let Some(work) = work.as_mut().filter(|_| !change.is_for(base)) {
                 work.base.clone_from(base);
             }
-            Ok((TaskStanding { standing, state, has_verdict, work, waiting: None }, place.clone()))
+            let later_commits = match work.as_ref().filter(|_| standing.is_landed()) {
+                Some(work) => commits_after_landing(repo, base, work)?,
+                None => None,
+            };
+            let (waiting, clash) = (None, None);
+            Ok((
+                TaskStanding {
+                    standing,
+                    state,
+                    verdict_holds,
+                    work,
+                    waiting,
+                    clash,
+                    later_commits,
+                },
+                place.clone(),
+            ))
         };
 
         if let Some(landed) = self.recorded_landing(item, &place, change)? {
@@ -170,8 +196,8 @@ impl<'a> Standings<'a> {
             Outcome::Pass => Standing::Passed,
             _ => Standing::Review,
         };
-        let has_verdict = !matches!(standing, Standing::Moved | Standing::Stale(_));
-        found(standing, state, has_verdict, Some(work))
+        let verdict_holds = !matches!(standing, Standing::Moved | Standing::Stale(_));
+        found(standing, state, verdict_holds, Some(work))
     }
 }
 
@@ -189,30 +215,28 @@ impl FinishedTask {
     }
 
     /// `None` if it has no work, or its repository cannot be read.
-    pub fn change(&self) -> Option<(&Place, TaskChange<'_>)> {
+    pub fn change(&self) -> Option<(&LandingPlace, TaskChange<'_>)> {
         let (Work { start, tip, .. }, history) = (self.found.work.as_ref()?, self.history());
         let recorded = history.change.as_ref()?;
         Some((self.place.as_ref()?, TaskChange { id: self.id(), history, recorded, start, tip }))
     }
 
     /// [`FinishedTask::change`], or else why there is none.
-    pub fn require_change(&self) -> Result<(&Place, TaskChange<'_>)> {
-        let (id, show) = (self.id(), format!("cq show {}", self.id().argument()));
+    pub fn require_change(&self) -> Result<(&LandingPlace, TaskChange<'_>)> {
+        let id = self.id();
         match &self.found.standing {
             Standing::Unknown(error) => Err(error.clone()),
             Standing::Gone(why) => {
                 Err(Error::failed(format!("{id}: {why}"))
                     .hint(format!("cq retry {}", id.argument())))
             }
-            _ => {
-                self.change().ok_or_else(|| Error::usage(format!("{id} has no branch")).hint(show))
-            }
+            _ => self.change().ok_or_else(|| branch::missing(id)),
         }
     }
 
     /// The outcome, if it is about what would land.
     pub fn outcome(&self) -> Option<Outcome> {
-        self.history().verdict.as_ref().filter(|_| self.found.has_verdict).map(|it| it.outcome)
+        self.history().verdict.as_ref().filter(|_| self.found.verdict_holds).map(|it| it.outcome)
     }
 
     /// Whether the checks must run again before it can land or be published. The verdicts of
@@ -221,14 +245,19 @@ impl FinishedTask {
         let is_version_1 = self.history().verdict.as_ref().is_some_and(|it| it.about.is_none());
         match self.found.standing {
             Standing::Moved | Standing::Stale(_) => true,
-            Standing::Passed | Standing::Review | Standing::Undone => {
+            Standing::Passed | Standing::Review | Standing::Undone | Standing::Clashing => {
                 is_version_1 && self.place.is_some()
             }
-            Standing::Clashing(_) => !self.found.has_verdict || is_version_1,
             Standing::Failed | Standing::Landed(_) | Standing::Gone(_) | Standing::Unknown(_) => {
                 false
             }
         }
+    }
+
+    /// Whether its base has it by another commit than its journal says.
+    pub fn is_newly_landed(&self) -> bool {
+        let recorded = self.history().landed.as_ref().and_then(|landed| landed.commit.clone());
+        self.found.standing.is_landed() && self.found.standing != Standing::Landed(recorded)
     }
 
     /// The tasks that it is built on directly.
@@ -258,41 +287,35 @@ impl FinishedTask {
     }
 }
 
-fn resolved_of(item: &Item) -> Result<&Resolved, String> {
-    let resolved = item.resolved.as_ref().map_err(ToString::to_string)?;
-    match item.history.project() {
-        Some(ran_in) if resolved.settings.project.as_deref() != Some(ran_in) => {
-            Err(format!("its change was made in {ran_in}, which is no longer its project"))
-        }
-        Some(_) | None => Ok(resolved),
-    }
-}
-
-fn settings_of<'a>(config: &'a Config, item: &'a Item) -> Option<&'a Settings> {
-    let of_project = || Some(&config.projects.get(item.history.project()?)?.settings);
-    resolved_of(item).ok().map(|resolved| &resolved.settings).or_else(of_project)
-}
-
 /// For a task that changed nothing, or with `error` for one whose repository cannot be read.
 fn without_git(item: &Item, error: Option<Error>) -> TaskStanding {
     let history = &item.history;
     let work = Work::last_seen(history).filter(|_| error.is_some());
     let standing = match (error, history.verdict.as_ref().map(|verdict| verdict.outcome)) {
-        _ if item.state == State::Landed => Standing::Landed(None),
+        (Some(error), _) if item.state == State::Landed => Standing::Unknown(error),
+        (None, _) if item.state == State::Landed => Standing::Landed(None),
         _ if let Some(why) = &history.gone => Standing::Gone(why.clone()),
         (Some(error), _) if item.state == State::Done => Standing::Unknown(error),
         (None, Some(Outcome::Pass)) if item.state == State::Done => Standing::Passed,
         (None, Some(Outcome::Review)) if item.state == State::Done => Standing::Review,
         _ => Standing::Failed,
     };
-    let has_verdict = !matches!(standing, Standing::Gone(_));
-    TaskStanding { standing, state: item.state, has_verdict, work, waiting: None }
+    let verdict_holds = !matches!(standing, Standing::Gone(_));
+    TaskStanding {
+        standing,
+        state: item.state,
+        verdict_holds,
+        work,
+        waiting: None,
+        clash: None,
+        later_commits: None,
+    }
 }
 
 /// The change on the branch. If there is none, the one that cq last saw, and why it is not there.
 fn work_now(
     item: &Item,
-    place: &Place,
+    place: &LandingPlace,
     change: &Change,
     last_seen: Work,
 ) -> Result<(Work, Option<String>)> {
@@ -312,6 +335,22 @@ fn work_now(
             Ok((Work { is_on_branch: true, start, tip, diffstat, ..last_seen }, None))
         }
     }
+}
+
+/// The branch's tip, if that has gained commits after `landed` which the base lacks.
+fn commits_after_landing(repo: &Repo, base: &str, landed: &Work) -> Result<Option<CommitId>> {
+    let Some(tip) = repo.branch_tip(&landed.branch)?.filter(|tip| *tip != landed.tip) else {
+        return Ok(None);
+    };
+    if !repo.has_commit(&landed.tip) || !repo.contains(&tip, &landed.tip)? {
+        return Ok(None);
+    }
+    for base_tip in repo.base_tips(base)? {
+        if repo.has_change(&base_tip, &landed.tip, &tip)? {
+            return Ok(None);
+        }
+    }
+    Ok(Some(tip))
 }
 
 /// A branch that is missing from another clone has not been deleted.

@@ -30,7 +30,8 @@ impl Standings<'_> {
         while let Some(task) = pending.last().cloned() {
             let mut unknown = None;
             for id in task.parents().iter().filter(|_| task.found.state == State::Done) {
-                if unknown.is_none() && !self.whole.contains_key(id) && entered.insert(id.clone()) {
+                if unknown.is_none() && !self.related.contains_key(id) && entered.insert(id.clone())
+                {
                     unknown = self.finished_file(id)?;
                 }
             }
@@ -38,7 +39,7 @@ impl Standings<'_> {
                 Some(parent) => pending.push(self.alone(&parent)?),
                 None => {
                     let whole = self.with_relations(&task)?;
-                    self.whole.insert(task.id().clone(), whole);
+                    self.related.insert(task.id().clone(), whole);
                     pending.pop();
                 }
             }
@@ -52,7 +53,7 @@ impl Standings<'_> {
         }
         let (mut task, mut unlanded) = (FinishedTask::clone(alone), Vec::new());
         for id in alone.parents() {
-            let waiting = match self.parent(id, alone.id())? {
+            let waiting = match self.parent(id, alone)? {
                 Parent::Landed => None,
                 Parent::InTheWay(why) => Some(Waiting::new(
                     Reason::Dependency,
@@ -68,18 +69,35 @@ impl Standings<'_> {
         if task.found.waiting.is_none()
             && let Some(clash) = self.clash(alone, &unlanded)?
         {
-            task.found.standing = Standing::Clashing(clash);
+            if clash.reason == Clash::Conflict
+                && let Some(commit) = self.landed_with_a_child(alone)?
+            {
+                (task.found.standing, task.found.state) =
+                    (Standing::Landed(Some(commit)), State::Landed);
+                return Ok(Rc::new(task));
+            }
+            if task.found.verdict_holds {
+                task.found.standing = Standing::Clashing;
+            }
+            task.found.clash = Some(clash);
         }
         Ok(Rc::new(task))
     }
 
-    fn parent(&self, id: &TaskId, child: &TaskId) -> Result<Parent> {
-        let retry = format!("`cq retry {}`", id.argument());
-        if let Some(parent) = self.whole.get(id) {
-            return Ok(match parent.found.state {
-                State::Landed => Parent::Landed,
-                State::Done => Parent::Done(Rc::clone(parent)),
-                _ => Parent::InTheWay(format!("was discarded or failed; {retry}")),
+    fn parent(&mut self, id: &TaskId, task: &FinishedTask) -> Result<Parent> {
+        let (child, retry) = (task.id(), format!("`cq retry {}`", id.argument()));
+        let do_without = format!("drop it from `after`, then `cq retry {}`", child.argument());
+        if let Some(parent) = self.related.get(id).cloned() {
+            return Ok(match (parent.found.state, &task.place) {
+                (State::Landed, Some(place)) if !self.has_landed_on(&parent, place)? => {
+                    Parent::InTheWay(format!(
+                        "has landed, but not on {}; merge it there, or {do_without}",
+                        place.base
+                    ))
+                }
+                (State::Landed, _) => Parent::Landed,
+                (State::Done, _) => Parent::Done(parent),
+                _ => Parent::InTheWay(format!("was discarded or failed; {retry}, or {do_without}")),
             });
         }
         Ok(match self.home.locate(id)? {
@@ -87,10 +105,7 @@ impl Standings<'_> {
             None => match self.home.history(id)? {
                 // `gc` takes the journal too, and only once no unlanded task needs it.
                 past if past.attempts == 0 || past.landed.is_some() => Parent::Landed,
-                _ => Parent::InTheWay(format!(
-                    "was removed; drop it from `after`, then `cq retry {}`",
-                    child.argument()
-                )),
+                _ => Parent::InTheWay(format!("was removed; {do_without}")),
             },
         })
     }
@@ -102,7 +117,7 @@ impl Standings<'_> {
     ) -> Result<Option<LeftOut>> {
         let id = task.id().clone();
         for parent in unlanded_parents {
-            if let Standing::Clashing(theirs) = &parent.found.standing {
+            if let Some(theirs) = &parent.found.clash {
                 let parent = theirs.parent.clone().or(Some(theirs.id.clone()));
                 return Ok(Some(LeftOut { id, parent, detail: None, ..theirs.clone() }));
             }
@@ -110,7 +125,7 @@ impl Standings<'_> {
         let Some((place, change)) = task.change() else { return Ok(None) };
         let base = self.bases.tip(place, projects::basis(task.settings(self.config)))?;
         let mut recorded = None;
-        if let Some(clash) = task.history().clash.as_ref().filter(|_| task.found.has_verdict) {
+        if let Some(clash) = task.history().clash.as_ref().filter(|_| task.found.verdict_holds) {
             let is_about_the_base = clash.left_out.with.is_empty();
             match self.unlanded_rivals(task, clash)? {
                 Some(1..) => return Ok(Some(clash.left_out.clone())),

@@ -32,7 +32,7 @@ words! {
 }
 
 #[derive(Debug, Clone, Serialize)]
-pub struct Finding {
+pub struct DoctorFinding {
     pub level: Level,
     /// Such as `git` or `project`.
     pub area: &'static str,
@@ -52,23 +52,32 @@ pub enum Depth {
 }
 
 impl Level {
-    fn of(self, area: &'static str, gist: &'static str, detail: impl Into<String>) -> Finding {
-        Finding { level: self, area, gist, detail: detail.into(), version: Vec::new() }
+    fn of(
+        self,
+        area: &'static str,
+        gist: &'static str,
+        detail: impl Into<String>,
+    ) -> DoctorFinding {
+        DoctorFinding { level: self, area, gist, detail: detail.into(), version: Vec::new() }
     }
 }
 
 /// Hands each finding to `show` as it is made, since a project's tests can take minutes.
-pub fn examine(home: &Home, depth: Depth, show: &mut dyn FnMut(&Finding)) -> Vec<Finding> {
+pub fn examine(
+    home: &Home,
+    depth: Depth,
+    show: &mut dyn FnMut(&DoctorFinding),
+) -> Vec<DoctorFinding> {
     let read = home.config();
     let built_in = Config::parse("").expect("an empty config is valid");
     let config = read.as_ref().unwrap_or(&built_in);
     let (secrets, mut all) = (secrets::known(config, &config.defaults), Vec::new());
-    let mut take = |area: &'static str, found: Result<Vec<Finding>>| {
+    let mut take = |area: &'static str, found: Result<Vec<DoctorFinding>>| {
         let failed =
             |error: Error| vec![Level::Problem.of(area, "cannot be used", error.with_remedy())];
         for finding in found.unwrap_or_else(failed) {
             let detail = text::one_line(&secrets.redact(&finding.detail), 1000);
-            let finding = Finding { detail, ..finding };
+            let finding = DoctorFinding { detail, ..finding };
             show(&finding);
             all.push(finding);
         }
@@ -103,17 +112,17 @@ pub fn examine(home: &Home, depth: Depth, show: &mut dyn FnMut(&Finding)) -> Vec
 }
 
 /// Takes the first dotted number in `printed`.
-fn versioned(finding: Finding, printed: &str) -> Finding {
+fn versioned(finding: DoctorFinding, printed: &str) -> DoctorFinding {
     let numbers = |word: &str| word.split(['.', '-']).map_while(|part| part.parse().ok()).collect();
     let version = printed.split_whitespace().map(numbers).find(|parts: &Vec<u32>| parts.len() > 1);
-    Finding { version: version.unwrap_or_default(), ..finding }
+    DoctorFinding { version: version.unwrap_or_default(), ..finding }
 }
 
 fn is_sandboxed(config: &Config) -> bool {
     config.defaults.sandbox || config.projects.values().any(|project| project.settings.sandbox)
 }
 
-fn sandbox(home: &Home, config: &Config) -> Finding {
+fn sandbox(home: &Home, config: &Config) -> DoctorFinding {
     if !is_sandboxed(config) {
         let detail = "it is switched off, so an agent can write wherever you can";
         return Level::Note.of("sandbox", "off", detail);
@@ -124,14 +133,14 @@ fn sandbox(home: &Home, config: &Config) -> Finding {
     }
 }
 
-fn disk(home: &Home, config: &Config) -> Result<Vec<Finding>> {
+fn disk(home: &Home, config: &Config) -> Result<Vec<DoctorFinding>> {
     Ok(vec![match home.is_short_of_space(config.night.min_free_mb)? {
         true => Level::Problem.of("disk", "full", engine_state::full_disk(home)?.detail),
         false => Level::Ok.of("disk", "has room", "it has room"),
     }])
 }
 
-fn provider(home: &Home, config: &Config, view: &ProviderView) -> Vec<Finding> {
+fn provider(home: &Home, config: &Config, view: &ProviderView) -> Vec<DoctorFinding> {
     let (name, readiness) = (&view.checked.name, view.checked.readiness);
     let level = match readiness.may_work() {
         true => Level::Ok,
@@ -158,7 +167,7 @@ fn provider(home: &Home, config: &Config, view: &ProviderView) -> Vec<Finding> {
     [found].into_iter().chain(caveat).chain(closed).collect()
 }
 
-fn queue(home: &Home, config: &Config) -> Result<Vec<Finding>> {
+fn queue(home: &Home, config: &Config) -> Result<Vec<DoctorFinding>> {
     let overview = views::tasks::overview(home, config)?;
     let tasks = overview.tasks();
     let mut found = Vec::new();
@@ -181,9 +190,10 @@ fn queue(home: &Home, config: &Config) -> Result<Vec<Finding>> {
     Ok(found)
 }
 
-fn schedule(home: &Home, config: &Config) -> Vec<Finding> {
+fn schedule(home: &Home, config: &Config) -> Vec<DoctorFinding> {
     let problem = |error: &Error| Level::Problem.of("schedule", "in trouble", error.with_remedy());
-    let mut found: Vec<Finding> = service::problems(home, config).iter().map(problem).collect();
+    let mut found: Vec<DoctorFinding> =
+        service::problems(home, config).iter().map(problem).collect();
     found.extend(found.is_empty().then(|| match nights::are_scheduled(home) {
         true => Level::Ok.of("schedule", "installed", "it is installed"),
         false => {
@@ -194,7 +204,12 @@ fn schedule(home: &Home, config: &Config) -> Vec<Finding> {
     found
 }
 
-fn project(home: &Home, config: &Config, project: &Project, depth: Depth) -> Result<Vec<Finding>> {
+fn project(
+    home: &Home,
+    config: &Config,
+    project: &Project,
+    depth: Depth,
+) -> Result<Vec<DoctorFinding>> {
     let (name, settings, stop) = (&project.name, &project.settings, Stop::default());
     let found =
         |level: Level, gist, detail: &str| level.of("project", gist, format!("{name}: {detail}"));
@@ -214,7 +229,7 @@ fn project(home: &Home, config: &Config, project: &Project, depth: Depth) -> Res
         );
         found(Level::Note, "a usual grant is dropped", &detail)
     });
-    let mut all: Vec<Finding> = dropped.collect();
+    let mut all: Vec<DoctorFinding> = dropped.collect();
 
     let key = text::shell_word(&format!("projects.{name}.verify"));
     let log = home.logs().join(format!("baseline-{name}.log"));

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::Finding;
+use super::DoctorFinding;
 use crate::domain::config::Config;
 use crate::domain::settings::Table;
 use crate::views::report;
@@ -40,7 +40,7 @@ struct Line {
 }
 
 /// What cannot be read is left out; the findings say that it could not.
-pub fn bug_report(home: &Home, findings: &[Finding]) -> BugReport {
+pub fn bug_report(home: &Home, findings: &[DoctorFinding]) -> BugReport {
     let config = home.config().ok();
     let overview = config.as_ref().and_then(|config| views::tasks::overview(home, config).ok());
     let tasks = overview.map(|overview| overview.tasks()).unwrap_or_default();
@@ -49,7 +49,7 @@ pub fn bug_report(home: &Home, findings: &[Finding]) -> BugReport {
         let flags = task.flags.iter().map(|flag| flag.word());
         task.outcome.map(|outcome| outcome.word()).into_iter().chain(flags)
     });
-    let line = |Finding { level, area, gist, version, .. }: &Finding| Line {
+    let line = |DoctorFinding { level, area, gist, version, .. }: &DoctorFinding| Line {
         level: level.word(),
         area,
         gist,

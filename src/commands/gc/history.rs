@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::{DAY, Kind, Mode, Sweep, age};
+use super::{DAY, GcMode, RemovalKind, Sweep, age};
 use crate::changes::branch;
 use crate::changes::settle::{self, Scope};
 use crate::changes::standing::{FinishedTask, Standings};
@@ -24,7 +24,7 @@ use crate::workspace::user_worktree;
 const GRACE: Duration = Duration::from_hours(7 * 24);
 
 /// A task that is finished, or that was removed from the queue and has only its logs.
-struct Past {
+struct PastTask {
     id: TaskId,
     file: Option<QueueFile>,
     age: Duration,
@@ -45,6 +45,12 @@ impl Fate {
             Standing::Landed(commit) if commit.is_some() || task.history().landed.is_some() => {
                 Self::Landed
             }
+            // A repository that has gone for good would otherwise keep its tasks for ever.
+            Standing::Unknown(error)
+                if error.kind == ErrorKind::NoRepository && task.history().landed.is_some() =>
+            {
+                Self::Landed
+            }
             // Until it has been settled, its file does not say how long ago that was.
             Standing::Gone(_) if task.file.state == State::Failed => Self::Discarded,
             Standing::Failed if task.outcome() == Some(Outcome::Discarded) => Self::Discarded,
@@ -53,7 +59,7 @@ impl Fate {
     }
 }
 
-impl Past {
+impl PastTask {
     fn is_in(&self, state: State) -> bool {
         self.file.as_ref().is_some_and(|file| file.state == state)
     }
@@ -62,7 +68,7 @@ impl Past {
 impl Sweep<'_> {
     pub(super) fn tasks(&mut self, repos: &[(String, Repo)]) -> Result<()> {
         let (home, mut standings) = (self.home, Standings::new(self.home, self.config));
-        if self.mode != Mode::DryRun {
+        if self.mode != GcMode::DryRun {
             settle::all(&mut standings, Scope::WithoutFailed)?;
         }
         let all = home.all_tasks()?;
@@ -81,11 +87,12 @@ impl Sweep<'_> {
         let mut spare = Vec::new();
         for (place, past) in past(home, &all)?.into_iter().enumerate() {
             let is_old = place >= self.config.night.keep;
-            let is_ripe = self.mode != Mode::Automatic || past.age > GRACE;
+            let is_past_grace = self.mode != GcMode::Automatic || past.age > GRACE;
             // In the usual case no journal is read.
-            let may_be_spent = (past.is_in(State::Landed) && in_git.contains(&past.id.branch()))
-                || (past.is_in(State::Failed) && is_ripe);
-            if !is_old && !may_be_spent {
+            let may_have_refs_to_remove = (past.is_in(State::Landed)
+                && in_git.contains(&past.id.branch()))
+                || (past.is_in(State::Failed) && is_past_grace);
+            if !is_old && !may_have_refs_to_remove {
                 continue;
             }
             let history = home.history(&past.id)?;
@@ -96,7 +103,7 @@ impl Sweep<'_> {
                 continue;
             }
             let why = if fate == Fate::Discarded { "discarded" } else { "beyond `night.keep`" };
-            let mut goes = if fate == Fate::Discarded { is_ripe } else { is_old };
+            let mut goes = if fate == Fate::Discarded { is_past_grace } else { is_old };
             if goes {
                 let needed = match &mut needed {
                     Some(needed) => needed,
@@ -105,7 +112,14 @@ impl Sweep<'_> {
                 goes = !needed.contains(&past.id);
             }
             if goes || fate == Fate::Landed {
-                let is_clear = self.attempt(|sweep| sweep.clear_git(task, &history, is_ripe));
+                let is_clear = self.attempt(|sweep| {
+                    // A retry must come wholly before this, or after it.
+                    let _moves = home.lock_moves()?;
+                    let is_as_read = past.file.as_ref().is_none_or(|file| file.path.exists())
+                        && task.is_none_or(|task| *task.history() == history)
+                        && home.history(&past.id)? == history;
+                    Ok(is_as_read && sweep.clear_git(task, &history, is_past_grace)?)
+                });
                 let repo = task.and_then(|task| Some(Rc::clone(&task.place.as_ref()?.repo)));
                 spare.extend((goes && is_clear == Some(true)).then_some((
                     past,
@@ -119,11 +133,11 @@ impl Sweep<'_> {
         let named = spare
             .iter()
             .filter(|(.., origin)| origin.as_ref().is_none_or(|it| it.firing.is_none()));
-        if self.mode != Mode::DryRun && !spare.is_empty() {
+        if self.mode != GcMode::DryRun && !spare.is_empty() {
             home.retire(&Vec::from_iter(named.map(|(past, ..)| &past.id)))?;
         }
-        for (Past { id, file, .. }, why, repo, _) in spare {
-            self.remove(Kind::Task, id.as_str(), why, || {
+        for (PastTask { id, file, .. }, why, repo, _) in spare {
+            self.remove(RemovalKind::Task, id.as_str(), why, || {
                 // The file goes first: if a retry has just moved it, its journal must stay.
                 file.map(|file| home.put_away(&file)).transpose()?;
                 repo.map(|repo| repo.forget(&branch::landed_ref(&id))).transpose()?;
@@ -139,7 +153,7 @@ impl Sweep<'_> {
         &mut self,
         task: Option<&FinishedTask>,
         history: &History,
-        is_ripe: bool,
+        is_past_grace: bool,
     ) -> Result<bool> {
         let Some(change) = &history.change else { return Ok(true) };
         let (branch, fate) = (&change.branch, Fate::of(task));
@@ -161,7 +175,7 @@ impl Sweep<'_> {
             return Ok(false);
         }
         if let Some(task) =
-            task.filter(|_| fate == Fate::Landed && tip.is_some() && self.mode != Mode::DryRun)
+            task.filter(|_| fate == Fate::Landed && tip.is_some() && self.mode != GcMode::DryRun)
         {
             // If the landing is ever undone, the branch is made again from this.
             repo.keep(&branch::landed_ref(task.id()), seen)?;
@@ -169,10 +183,14 @@ impl Sweep<'_> {
         let was_opened = self.clear_checkout(&repo, history, branch, seen, why)?;
         let is_free = was_opened || repo.checked_out_at(branch)?.is_none();
         let mut is_clear = tip.is_none()
-            || (is_free && self.remove(Kind::Branch, branch, why, || repo.delete_branch(branch)));
+            || (is_free
+                && self
+                    .remove(RemovalKind::Branch, branch, why, || repo.delete_branch(branch, seen)));
         for (name, _) in saved {
-            is_clear &= is_ripe
-                && self.remove(Kind::Ref, &format!("refs/cq/{name}"), why, || repo.forget(&name));
+            is_clear &= is_past_grace
+                && self.remove(RemovalKind::Ref, &format!("refs/cq/{name}"), why, || {
+                    repo.forget(&name)
+                });
         }
         Ok(is_clear)
     }
@@ -199,7 +217,7 @@ impl Sweep<'_> {
         let cache = Globs::new(cache.iter().map(String::as_str)).map_err(Error::usage)?;
         let had_branch = repo.checked_out_at(branch)?.is_some_and(|at| at == path);
         let is_gone = Repo::open(&path)?.holds_only(tip, &cache)?
-            && self.remove(Kind::Checkout, &path.to_string_lossy(), why, || {
+            && self.remove(RemovalKind::Checkout, &path.to_string_lossy(), why, || {
                 repo.remove_checkout(&path)
             });
         Ok(is_gone && had_branch)
@@ -208,16 +226,14 @@ impl Sweep<'_> {
     /// The tasks that unfinished or unlanded ones name or are built on.
     fn needed(&self, all: &HashMap<TaskId, QueueFile>) -> Result<BTreeSet<TaskId>> {
         let (home, mut needed) = (self.home, BTreeSet::new());
-        if let Some(night) = nights::latest(home)?.filter(|_| self.mode == Mode::Automatic) {
+        if let Some(night) = nights::latest(home)?.filter(|_| self.mode == GcMode::Automatic) {
             needed.extend(home.night_journal(&night)?.into_state().took);
         }
         for file in all.values().filter(|file| file.state != State::Landed) {
             let history = home.history(&file.id)?;
             let is_discarded =
                 history.verdict.as_ref().is_some_and(|it| it.outcome == Outcome::Discarded);
-            if file.state.is_finished()
-                && (history.work().is_none() || is_discarded || history.gone.is_some())
-            {
+            if file.state.is_finished() && (history.work().is_none() || is_discarded) {
                 continue;
             }
             needed.extend(history.change.into_iter().flat_map(|change| change.parents));
@@ -238,7 +254,7 @@ impl Sweep<'_> {
 }
 
 /// Newest first.
-fn past(home: &Home, all: &HashMap<TaskId, QueueFile>) -> Result<Vec<Past>> {
+fn past(home: &Home, all: &HashMap<TaskId, QueueFile>) -> Result<Vec<PastTask>> {
     let logged = files::names(&home.logs().join("tasks"))?;
     let mut files: BTreeMap<TaskId, Option<&QueueFile>> =
         logged.iter().filter_map(|name| Some((TaskId::new(name).ok()?, None))).collect();
@@ -249,9 +265,9 @@ fn past(home: &Home, all: &HashMap<TaskId, QueueFile>) -> Result<Vec<Past>> {
             .or_else(|| age(file.map_or(&logs, |file| &file.path)))?;
         // A task's journal can be written a moment before its file.
         let is_past = file.map_or(age > DAY, |file| file.state.is_finished());
-        is_past.then(|| Past { id, file: file.cloned(), age })
+        is_past.then(|| PastTask { id, file: file.cloned(), age })
     };
-    let mut past: Vec<Past> = files.into_iter().rev().filter_map(dated).collect();
+    let mut past: Vec<PastTask> = files.into_iter().rev().filter_map(dated).collect();
     past.sort_by_key(|past| past.age);
     Ok(past)
 }

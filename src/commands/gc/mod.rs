@@ -20,16 +20,16 @@ use crate::system::store::{Home, files};
 const DAY: Duration = Duration::from_hours(24);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Mode {
+pub enum GcMode {
     /// After a night. It leaves that night's tasks, and gives a discarded one a week.
     Automatic,
     Asked,
-    /// What [`Mode::Asked`] would remove.
+    /// What [`GcMode::Asked`] would remove.
     DryRun,
 }
 
 words! {
-    pub enum Kind {
+    pub enum RemovalKind {
         Task = "task",
         Branch = "branch",
         Ref = "ref",
@@ -49,7 +49,7 @@ pub struct Collected {
 
 #[derive(Debug, Serialize)]
 pub struct Removal {
-    pub kind: Kind,
+    pub kind: RemovalKind,
     pub name: String,
     pub why: String,
 }
@@ -57,7 +57,7 @@ pub struct Removal {
 struct Sweep<'a> {
     home: &'a Home,
     config: &'a Config,
-    mode: Mode,
+    mode: GcMode,
     collected: Collected,
 }
 
@@ -69,13 +69,13 @@ fn last_run(home: &Home) -> PathBuf {
 /// The report is final by then, so trouble goes only to the trace.
 pub fn after_batch(home: &Home, config: &Config, was_night: bool, is_daemon: bool) {
     if was_night || (is_daemon && age(&last_run(home)).is_none_or(|age| age > DAY)) {
-        let collected = collect(home, config, Mode::Automatic);
+        let collected = collect(home, config, GcMode::Automatic);
         let problems = collected.map_or_else(|error| vec![error.message], |done| done.problems);
         problems.iter().for_each(|problem| tracing::warn!("gc: {problem}"));
     }
 }
 
-pub fn collect(home: &Home, config: &Config, mode: Mode) -> Result<Collected> {
+pub fn collect(home: &Home, config: &Config, mode: GcMode) -> Result<Collected> {
     let _alone = home.lock("gc")?;
     let mut sweep = Sweep { home, config, mode, collected: Collected::default() };
     let open = |(name, project): (&String, &crate::domain::config::Project)| {
@@ -86,7 +86,7 @@ pub fn collect(home: &Home, config: &Config, mode: Mode) -> Result<Collected> {
     sweep.attempt(|sweep| sweep.nights(&repos));
     sweep.attempt(|sweep| sweep.slots(&repos));
     sweep.attempt(Sweep::temp_files);
-    if mode != Mode::DryRun {
+    if mode != GcMode::DryRun {
         files::replace(&last_run(home), b"")?;
     }
     Ok(sweep.collected)
@@ -100,12 +100,12 @@ impl Sweep<'_> {
     /// The one place that tells a dry run from a real one. Says whether the thing has gone.
     fn remove(
         &mut self,
-        kind: Kind,
+        kind: RemovalKind,
         name: &str,
         why: &str,
         remove: impl FnOnce() -> Result<()>,
     ) -> bool {
-        let is_gone = self.mode == Mode::DryRun || self.attempt(|_| remove()).is_some();
+        let is_gone = self.mode == GcMode::DryRun || self.attempt(|_| remove()).is_some();
         if is_gone {
             self.collected.removed.push(Removal { kind, name: name.into(), why: why.into() });
         }
@@ -113,7 +113,7 @@ impl Sweep<'_> {
     }
 
     fn remove_path(&mut self, path: &Path, why: &str) {
-        self.remove(Kind::File, &path.to_string_lossy(), why, || files::remove(path));
+        self.remove(RemovalKind::File, &path.to_string_lossy(), why, || files::remove(path));
     }
 }
 

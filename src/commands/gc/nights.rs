@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use chrono::NaiveDateTime;
 
-use super::{Kind, Sweep};
+use super::{RemovalKind, Sweep};
 use crate::error::Result;
 use crate::queue::nights;
 use crate::system::git::Repo;
@@ -26,11 +26,11 @@ impl Sweep<'_> {
         let mut with_branch = HashSet::new();
         for (_, repo) in repos {
             let branches = repo.branches(PREFIX)?;
-            let ours = branches.iter().rev().filter_map(|(branch, _)| {
+            let ours = branches.iter().rev().filter_map(|(branch, tip)| {
                 let night = night_of(branch).filter(|night| home.night_file(night).exists())?;
-                Some((branch, night.to_owned()))
+                Some((branch, tip, night.to_owned()))
             });
-            for (place, (branch, night)) in ours.enumerate() {
+            for (place, (branch, tip, night)) in ours.enumerate() {
                 if Some(&night) == latest.as_ref()
                     || (place < KEPT_BRANCHES && !old.contains(&night))
                 {
@@ -42,15 +42,15 @@ impl Sweep<'_> {
                     continue;
                 }
                 let is_gone = repo.checked_out_at(branch)?.is_none()
-                    && self.remove(Kind::Branch, branch, "an old trial merge", || {
-                        repo.delete_branch(branch)
+                    && self.remove(RemovalKind::Branch, branch, "an old trial merge", || {
+                        repo.delete_branch(branch, tip)
                     });
                 with_branch.extend((!is_gone).then_some(night));
             }
         }
         for night in old.iter().filter(|night| !with_branch.contains(*night)) {
             let parts = [home.report_file(night), home.trace_file(night), home.night_file(night)];
-            self.remove(Kind::Report, night, "an old night", || {
+            self.remove(RemovalKind::Report, night, "an old night", || {
                 parts.iter().try_for_each(|part| files::remove(part))
             });
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use chrono::Utc;
 
-use super::{DAY, Kind, Mode, Sweep, age};
+use super::{DAY, GcMode, RemovalKind, Sweep, age};
 use crate::domain::Time;
 use crate::error::Result;
 
@@ -18,7 +18,7 @@ const UNUSED: Duration = Duration::from_hours(14 * 24);
 /// How long a measured size stands for a slot that is in daily use.
 const MEASURED: Duration = Duration::from_hours(7 * 24);
 
-struct Idle<'a> {
+struct IdleSlot<'a> {
     path: PathBuf,
     repo: Option<&'a Repo>,
     unused_for: Duration,
@@ -37,7 +37,7 @@ impl Sweep<'_> {
             let lane = slot.rsplit_once('-').and_then(|(_, lane)| lane.parse::<usize>().ok());
             let why = match project {
                 None => Some("its project was removed"),
-                Some(_) if is_disk_short && self.mode != Mode::Automatic => {
+                Some(_) if is_disk_short && self.mode != GcMode::Automatic => {
                     Some("the disk is full")
                 }
                 // A task may set a higher `parallel` of its own.
@@ -46,7 +46,7 @@ impl Sweep<'_> {
                 }
                 Some(_) => Some("unused for two weeks").filter(|_| unused_for > UNUSED),
             };
-            let idle = Idle { path, repo, unused_for };
+            let idle = IdleSlot { path, repo, unused_for };
             if !why.is_some_and(|why| self.evict(&idle, why)) {
                 kept.push(idle);
             }
@@ -72,14 +72,14 @@ impl Sweep<'_> {
 
     /// A night keeps the slots that it has just warmed.
     fn may_take(&self, unused_for: Duration) -> bool {
-        self.mode != Mode::Automatic || unused_for > DAY / 2
+        self.mode != GcMode::Automatic || unused_for > DAY / 2
     }
 
-    fn sizes(&self, slots: &[Idle<'_>]) -> Result<Vec<u64>> {
+    fn sizes(&self, slots: &[IdleSlot<'_>]) -> Result<Vec<u64>> {
         let (file, now) = (self.home.state("slot-sizes.json"), Utc::now());
         let known: BTreeMap<PathBuf, (Time, u64)> = cache::read(&file)?.unwrap_or_default();
-        let trusted = if self.mode == Mode::Automatic { MEASURED } else { Duration::ZERO };
-        let size = |slot: &Idle<'_>| {
+        let trusted = if self.mode == GcMode::Automatic { MEASURED } else { Duration::ZERO };
+        let size = |slot: &IdleSlot<'_>| {
             let holds = |(at, _): &(Time, u64)| *at > now - slot.unused_for.max(trusted);
             known
                 .get(&slot.path)
@@ -89,18 +89,19 @@ impl Sweep<'_> {
         };
         let sizes: BTreeMap<_, _> =
             slots.iter().map(|slot| (slot.path.clone(), size(slot))).collect();
-        if sizes != known && self.mode != Mode::DryRun {
+        if sizes != known && self.mode != GcMode::DryRun {
             cache::write(&file, &sizes)?;
         }
         Ok(slots.iter().map(|slot| sizes[&slot.path].1).collect())
     }
 
-    fn evict(&mut self, slot: &Idle<'_>, why: &str) -> bool {
+    fn evict(&mut self, slot: &IdleSlot<'_>, why: &str) -> bool {
         let path = &slot.path;
         let is_free =
             || Ok(!Worktree::is_in_use(path)? && !SlotRecord::read(path)?.may_hold_work());
         self.attempt(|_| is_free()) == Some(true)
-            && self.remove(Kind::Slot, &path.to_string_lossy(), why, || remove(path, slot.repo))
+            && self
+                .remove(RemovalKind::Slot, &path.to_string_lossy(), why, || remove(path, slot.repo))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Small things that cq can do without: old caches and records of landings, the service's log, and leaked scratch folders.
 
-use super::{DAY, Kind, Sweep, age};
+use super::{DAY, RemovalKind, Sweep, age};
 use crate::error::Result;
 use crate::system::process;
 use crate::system::store::files;
@@ -20,7 +20,7 @@ impl Sweep<'_> {
         if log.metadata().is_ok_and(|log| log.len() > LONGEST_LOG) {
             // The service has it open for appending, so it is emptied in place.
             let empty = || Ok(std::fs::File::options().write(true).open(&log)?.set_len(0)?);
-            self.remove(Kind::File, &log.to_string_lossy(), "over 1 MiB", empty);
+            self.remove(RemovalKind::File, &log.to_string_lossy(), "over 1 MiB", empty);
         }
         // A process that seems dead may be alive in another container that shares the folder.
         for path in process::leaked_scratch()?.iter().filter(|path| age(path) > Some(DAY)) {

@@ -17,7 +17,7 @@ use crate::views;
 
 /// Where a task runs.
 #[derive(Clone)]
-enum Place {
+enum Destination {
     Project(String),
     /// A folder that is no repository, or none at all: an `answer` can still run there.
     Folder(Option<String>),
@@ -40,7 +40,7 @@ impl Import<'_> {
         notes.iter().for_each(|note| self.note(note));
         let mut places = Vec::new();
         for project in projects {
-            places.push((self.settle(&project)?, project));
+            places.push((self.find_or_register(&project)?, project));
         }
         night.iter().try_for_each(|entry| self.set_night(entry))?;
 
@@ -78,7 +78,7 @@ impl Import<'_> {
     }
 
     /// Registers a project that is new. One that cq has keeps all its settings.
-    fn settle(&mut self, project: &Project) -> Result<Option<Place>> {
+    fn find_or_register(&mut self, project: &Project) -> Result<Option<Destination>> {
         let path = project.path.as_deref().map(files::expand);
         let Some(path) = path.filter(|path| path.is_absolute() && path.is_dir()) else {
             let written = project.path.as_deref().unwrap_or("none is named");
@@ -90,7 +90,7 @@ impl Import<'_> {
             return Ok(None);
         };
         let Some(repo) = Repo::containing(&path)? else {
-            return Ok(Some(Place::Folder(project.path.clone())));
+            return Ok(Some(Destination::Folder(project.path.clone())));
         };
         let is_free = |name: &&String| !name.is_empty() && self.config.project(name).is_err();
         let aliases: Vec<&String> = project.aliases.iter().filter(is_free).collect();
@@ -98,7 +98,11 @@ impl Import<'_> {
         let Some(known) = projects::find(&self.config, &repo).cloned() else {
             let name = Some(slug::slugify(&project.name)).filter(|name| is_free(&name));
             entries.extend((!aliases.is_empty()).then(|| Entry::list("aliases", aliases)));
-            return Ok(Some(Place::Project(self.register(&repo, name.as_deref(), &entries)?)));
+            return Ok(Some(Destination::Project(self.register(
+                &repo,
+                name.as_deref(),
+                &entries,
+            )?)));
         };
         let differs = |entry: &&Entry| {
             let mut changed = known.settings.clone();
@@ -113,7 +117,7 @@ impl Import<'_> {
                 "left out: `{kept}`, as {name} is registered already; `cq config set` changes them"
             ));
         }
-        Ok(Some(Place::Project(known.name)))
+        Ok(Some(Destination::Project(known.name)))
     }
 
     fn set_night(&mut self, entry: &Entry) -> Result<()> {
@@ -141,14 +145,18 @@ impl Import<'_> {
         Ok(())
     }
 
-    fn place(&mut self, draft: &Draft, places: &[(Option<Place>, Project)]) -> Result<Place> {
+    fn place(
+        &mut self,
+        draft: &Draft,
+        places: &[(Option<Destination>, Project)],
+    ) -> Result<Destination> {
         let name = draft.project.as_deref();
         let described = places.iter().find(|(_, it)| name.is_some_and(|name| it.answers_to(name)));
         if let Some((Some(place), _)) = described {
             return Ok(place.clone());
         }
         if let Some(Ok(project)) = name.map(|name| self.config.project(name)) {
-            return Ok(Place::Project(project.name.clone()));
+            return Ok(Destination::Project(project.name.clone()));
         }
         // A task that was meant for one project is put in another only when the user says so.
         if name.is_some() && self.target.project.is_none() {
@@ -156,16 +164,16 @@ impl Import<'_> {
                 .hint("name another with --project"));
         }
         match self.own_project()? {
-            Some(project) => Ok(Place::Project(project)),
-            None if draft.has("kind") => Ok(Place::Folder(None)),
+            Some(project) => Ok(Destination::Project(project)),
+            None if draft.has("kind") => Ok(Destination::Folder(None)),
             None => Err(no_project()),
         }
     }
 
-    fn write(&mut self, draft: &mut Draft, place: Place) -> Result<Written> {
+    fn write(&mut self, draft: &mut Draft, place: Destination) -> Result<Written> {
         let (project, dir) = match place {
-            Place::Project(project) => (project, None),
-            Place::Folder(dir) => ("none".into(), dir),
+            Destination::Project(project) => (project, None),
+            Destination::Folder(dir) => ("none".into(), dir),
         };
         let mark = self.home.state("imported").join(text::digest([&project, &draft.identity]));
         let unlinked = mark.with_extension("unlinked");

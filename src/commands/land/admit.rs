@@ -6,7 +6,7 @@ use super::{Landing, Obstacle, Selection};
 use crate::changes::merge_set::MergeSet;
 use crate::changes::standing::{FinishedTask, Standings};
 use crate::domain::outcome::{Flag, Outcome};
-use crate::domain::standing::Standing;
+
 use crate::domain::task::TaskId;
 use crate::error::Result;
 use crate::workspace::user_worktree;
@@ -78,7 +78,7 @@ pub fn refuse_secret(id: &TaskId, why: &str, landing: &mut Landing) {
 fn refuse_known_clashes(set: &MergeSet<'_>, landing: &mut Landing) {
     let here: HashSet<&TaskId> = set.members.iter().map(|task| task.id()).collect();
     for task in &set.members {
-        if let Standing::Clashing(clash) = &task.found.standing
+        if let Some(clash) = &task.found.clash
             && clash.with.iter().all(|rival| here.contains(rival))
         {
             landing.refuse_clash(&set.base, clash.clone());
@@ -93,7 +93,7 @@ pub fn drop_decided(
     landing: &mut Landing,
 ) -> Result<()> {
     set.members.retain(|task| !landing.has_decided(task.id()));
-    for (id, advice) in set.drop_orphans(standings)? {
+    for (id, advice) in set.drop_orphans(standings, |parent| landing.has_decided(parent))? {
         landing.refuse(&id, Obstacle::Parent, advice);
     }
     Ok(())

@@ -1,5 +1,7 @@
 //! Verifying a set's changes together, and moving the base to them: one commit for each task.
 
+use std::collections::HashMap;
+
 use super::record::LandingRecord;
 use super::{Advance, Landing, Obstacle, Selection, admit};
 use crate::changes::clean_commits::CleanCommits;
@@ -8,15 +10,17 @@ use crate::changes::merge_verifier::{MergeContext, MergePurpose, MergeVerifier};
 use crate::changes::settle;
 use crate::changes::standing::Standings;
 use crate::commands::command_line;
-use crate::domain::checks;
+use crate::domain::checks::{self, Hazard};
 use crate::domain::event::Landed;
 use crate::domain::object_id::CommitId;
+use crate::domain::standing::Standing;
+use crate::domain::task::TaskId;
 use crate::error::{Error, ErrorKind, Result};
 use crate::system::git::{Base, Basis};
 use crate::system::store::Home;
 
 /// The commits of the member at a place in the set.
-type Step = (usize, CleanCommits);
+type TaskCommits = (usize, CleanCommits);
 
 pub fn land(
     context: &MergeContext<'_>,
@@ -30,8 +34,16 @@ pub fn land(
             Error::failed(format!("its base `{}` is not a local branch", set.base))
                 .hint("check that branch out once, or set the project's `base`")
         })?;
-        let upstream = upstream_built_on(set, &from)?;
+        let upstream = upstream_built_on(standings, set, &from)?;
         let onto = upstream.as_ref().map_or(&from, |upstream| &upstream.commit).clone();
+        for (child, parent) in lacking_parents(standings, set, &onto)? {
+            let message = format!(
+                "it is built on {parent}, which has landed upstream but is not in your {}; pull first",
+                set.base
+            );
+            landing.refuse(&child, Obstacle::Parent, message);
+        }
+        admit::drop_decided(standings, set, landing)?;
         let steps = verified_steps(context, set, &onto, landing)?;
         if refuse_hazards(set, &onto, &steps, selection, landing)? {
             admit::drop_decided(standings, set, landing)?;
@@ -46,9 +58,18 @@ pub fn land(
 }
 
 /// The upstream, if the local branch is simply behind it and lacks what a task started from.
-fn upstream_built_on(set: &MergeSet<'_>, local: &CommitId) -> Result<Option<Base>> {
+fn upstream_built_on(
+    standings: &mut Standings<'_>,
+    set: &MergeSet<'_>,
+    local: &CommitId,
+) -> Result<Option<Base>> {
     let newest = set.repo.base(&set.base, Basis::Newest)?;
-    for at in (0..set.members.len()).filter(|_| newest.commit != *local) {
+    if newest.commit == *local {
+        return Ok(None);
+    } else if !lacking_parents(standings, set, local)?.is_empty() {
+        return Ok(Some(newest));
+    }
+    for at in 0..set.members.len() {
         if let Some(shared) = set.repo.merge_base(&newest.commit, set.change(at).tip)?
             && !set.repo.contains(local, &shared)?
         {
@@ -58,12 +79,36 @@ fn upstream_built_on(set: &MergeSet<'_>, local: &CommitId) -> Result<Option<Base
     Ok(None)
 }
 
+/// Each member with a parent that has landed but is not in `commit`, and that parent.
+fn lacking_parents(
+    standings: &mut Standings<'_>,
+    set: &MergeSet<'_>,
+    commit: &CommitId,
+) -> Result<Vec<(TaskId, TaskId)>> {
+    let (mut is_there, mut lacking) = (HashMap::new(), Vec::new());
+    for task in &set.members {
+        for id in task.parents() {
+            let Some(parent) = standings
+                .by_id(id)?
+                .filter(|it| matches!(it.found.standing, Standing::Landed(Some(_))))
+            else {
+                continue;
+            };
+            if !is_there.contains_key(id) {
+                is_there.insert(id, standings.has_landed_in(&parent, &set.repo, commit)?);
+            }
+            lacking.extend((!is_there[id]).then(|| (task.id().clone(), id.clone())));
+        }
+    }
+    Ok(lacking)
+}
+
 fn verified_steps(
     context: &MergeContext<'_>,
     set: &MergeSet<'_>,
     onto: &CommitId,
     landing: &mut Landing,
-) -> Result<Vec<Step>> {
+) -> Result<Vec<TaskCommits>> {
     let mut verifier = MergeVerifier::new(context, set, onto, MergePurpose::Landing)?;
     let (found, clashes) = verifier.bisect()?;
     clashes.into_iter().for_each(|clash| landing.refuse_clash(&set.base, clash));
@@ -74,12 +119,12 @@ fn verified_steps(
     Ok(found.kept.iter().copied().zip(commits.into_iter().cloned()).collect())
 }
 
-/// A verdict is about the change on its own start. On another base it can add what it only kept
-/// there, such as a secret that the user has since taken out. Says whether any did.
+/// On a newer base, a change can bring back a secret that was removed there. Says whether any member
+/// was refused for adding that or conflict markers.
 fn refuse_hazards(
     set: &MergeSet<'_>,
     onto: &CommitId,
-    steps: &[Step],
+    steps: &[TaskCommits],
     selection: &Selection,
     landing: &mut Landing,
 ) -> Result<bool> {
@@ -89,23 +134,24 @@ fn refuse_hazards(
         for commit in &step.commits {
             let changes = set.repo.changes(std::mem::replace(&mut parent, commit), commit)?;
             let fixtures = &task.settings(set.config).may_change_tests;
-            if let Some(path) = checks::added_conflict_markers(&changes, &[], fixtures) {
-                let message = format!(
-                    "it would add conflict markers to {path}; `cq retry {}`",
-                    task.id().argument()
-                );
-                landing.refuse(task.id(), Obstacle::Conflict, message);
-                has_refused = true;
-            } else if let Some(path) =
-                checks::added_secret(&changes).filter(|_| !selection.allows_secret())
-            {
-                admit::refuse_secret(
-                    task.id(),
-                    &format!("it would add a secret to {path}"),
-                    landing,
-                );
-                has_refused = true;
+            match checks::added_hazard(&changes, fixtures) {
+                Some(Hazard::ConflictMarkers(path)) => {
+                    let message = format!(
+                        "it would add conflict markers to {path}; `cq retry {}`",
+                        task.id().argument()
+                    );
+                    landing.refuse(task.id(), Obstacle::Conflict, message);
+                }
+                Some(Hazard::Secret(path)) if !selection.allows_secret() => {
+                    admit::refuse_secret(
+                        task.id(),
+                        &format!("it would add a secret to {path}"),
+                        landing,
+                    );
+                }
+                Some(Hazard::Secret(_)) | None => continue,
             }
+            has_refused = true;
         }
     }
     Ok(has_refused)
@@ -116,7 +162,7 @@ fn move_base(
     home: &Home,
     set: &MergeSet<'_>,
     (from, onto): (CommitId, CommitId),
-    steps: Vec<Step>,
+    steps: Vec<TaskCommits>,
     mut notes: Vec<String>,
     landing: &mut Landing,
 ) -> Result<()> {
@@ -172,9 +218,9 @@ fn move_base(
 fn signed(
     set: &MergeSet<'_>,
     onto: &CommitId,
-    mut steps: Vec<Step>,
+    mut steps: Vec<TaskCommits>,
     notes: &mut Vec<String>,
-) -> Result<Vec<Step>> {
+) -> Result<Vec<TaskCommits>> {
     let (mut who, mut tip) = (set.repo.preflight()?, onto.clone());
     if !who.signs() {
         return Ok(steps);
@@ -187,7 +233,7 @@ fn signed(
         }
         if let Some(why) = &again.unsigned {
             notes.push(format!("the new commits are unsigned: {why}"));
-            // A signer that hangs would cost its timeout for each commit.
+
             who = who.unsigned();
         }
         (tip, *step) = (again.tip.clone(), again);

@@ -10,7 +10,7 @@ use crate::changes::stack;
 use crate::changes::standing::{FinishedTask, Standings};
 use crate::commands::check::Checker;
 use crate::domain::event::Verdict;
-use crate::domain::outcome::Outcome;
+use crate::domain::outcome::{Finding, Flag, Outcome};
 use crate::domain::standing::Standing;
 use crate::domain::task::{State, TaskId};
 use crate::error::{Error, Result};
@@ -71,7 +71,13 @@ fn all(standings: &mut Standings<'_>, landing: &mut Landing) -> Result<Vec<Rc<Fi
     for task in standings.in_folder(State::Failed)? {
         if attempt::may_pass_unasked(&task) {
             tasks.push(task);
-        } else if task.found.standing == Standing::Moved {
+        } else if task.found.standing == Standing::Moved
+            && task
+                .history()
+                .verdict
+                .as_ref()
+                .is_some_and(|it| !it.outcome.is_usable() && it.outcome != Outcome::Canceled)
+        {
             let id = task.id().argument();
             let message =
                 format!("its agent never finished it; if you have, `cq land {id}` checks it");
@@ -104,10 +110,22 @@ fn named(
         match (&task.found.standing, &task.found.work) {
             (Standing::Gone(why), _) => return refuse(format!("is rejected: {why}"), "retry"),
             (Standing::Failed, _) => {
-                return refuse("is in failed/, and only what has passed can land".into(), "retry");
+                let (why, id) = (
+                    format!("{id} is in failed/, and only what has passed can land"),
+                    id.argument(),
+                );
+                return Err(Error::usage(why)
+                    .hint(format!("`cq retry {id}`, or `cq check {id}` if the cause has gone")));
             }
             (_, None) => return refuse("changed no files, so it cannot land".into(), "show"),
-            (Standing::Landed(_), Some(_)) => landing.add_already_landed(id),
+            (Standing::Landed(_), Some(_)) => match task.found.news() {
+                Some(news) => landing.refuse(
+                    id,
+                    Obstacle::Blocked,
+                    format!("it has landed already, and {news}"),
+                ),
+                None => landing.add_already_landed(id),
+            },
             (_, Some(_)) => tasks.push(task),
         }
     }
@@ -116,9 +134,9 @@ fn named(
 
 fn check_again(checker: &mut Checker<'_>, task: &FinishedTask, landing: &mut Landing) {
     let (id, argument) = (task.id(), task.id().argument());
-    let verdict = match (checker.check(task), &task.found.standing, &task.place) {
+    let verdict = match (checker.check(task), &task.found.clash, &task.place) {
         (Ok(verdict), ..) => verdict,
-        (Err(_), Standing::Clashing(clash), Some(place)) => {
+        (Err(_), Some(clash), Some(place)) => {
             return landing.refuse_clash(&place.base, clash.clone());
         }
         (Err(error), ..) => return landing.refuse(id, Obstacle::Blocked, error.with_remedy()),
@@ -131,6 +149,9 @@ fn check_again(checker: &mut Checker<'_>, task: &FinishedTask, landing: &mut Lan
     } else if verdict.outcome == Outcome::Review
         && has_news(task.history().verdict.as_ref(), &verdict)
     {
+        if verdict.flags.contains(&Flag::Secret) {
+            return admit::refuse_secret(id, &format!("it was checked again: {why}"), landing);
+        }
         let message = format!(
             "it was checked again, and needs a look: {why}; `cq diff {argument}`, then `cq land {argument}`"
         );
@@ -138,12 +159,12 @@ fn check_again(checker: &mut Checker<'_>, task: &FinishedTask, landing: &mut Lan
     }
 }
 
-/// Naming a task accepts only what the user can have seen of it.
+/// Whether the new verdict has a flag or a finding that the user has not been shown.
 fn has_news(before: Option<&Verdict>, now: &Verdict) -> bool {
     let Some(before) = before.filter(|before| before.outcome == Outcome::Review) else {
         return true;
     };
-    let was_shown = |finding: &crate::domain::outcome::Finding| {
+    let was_shown = |finding: &Finding| {
         before.findings.iter().any(|old| {
             (old.flag, &old.path, &old.message) == (finding.flag, &finding.path, &finding.message)
         })

@@ -37,6 +37,13 @@ pub fn undo(home: &Home, config: &Config, name: Option<&str>) -> Result<Undone> 
         return Err(Error::failed(format!("the landing {id} has been undone already")));
     }
     let repo = projects::open(config.project(&record.project).map_err(Error::usage)?)?;
+    let mut record = record.clone();
+    if repo.branch_tip(&record.branch)?.is_none()
+        && let Some(name) = repo.renamed_to(&record.branch)?
+    {
+        record.branch = name;
+    }
+    let record = &record;
     refuse_built_on(&repo, record, &all)?;
     refuse_pushed(&repo, record)?;
 
@@ -108,7 +115,8 @@ fn refuse_built_on(
         return Err(Error::failed(format!(
             "{branch} no longer has that landing's commit {}, so nothing was changed",
             to.short()
-        )));
+        ))
+        .hint("if it was rebased, revert it with git; `cq undo TASK` names another landing"));
     }
     let is_on_top = |(_, later): &&(String, LandingRecord)| {
         !later.is_undone
@@ -129,12 +137,16 @@ fn refuse_pushed(repo: &Repo, record: &LandingRecord) -> Result<()> {
     let Some(first) = repo.commits_beyond(&record.to, &[&record.onto])?.into_iter().next() else {
         return Ok(());
     };
-    let upstream = repo.base(&record.branch, crate::system::git::Basis::Upstream)?;
-    if upstream.name == record.branch || !repo.contains(&upstream.commit, &first.id)? {
-        return Ok(());
+    // A task's own branch can be at the very commit that landed.
+    for (name, tip) in repo.remote_branches()?.iter().filter(|(name, _)| !name.contains("/auto/")) {
+        if repo.contains(tip, &first.id)? {
+            return Err(Error::failed(format!(
+                "that landing is in {name}, so nothing was changed"
+            ))
+            .hint(how_to_revert(record)));
+        }
     }
-    Err(Error::failed(format!("that landing is in {}, so nothing was changed", upstream.name))
-        .hint(how_to_revert(record)))
+    Ok(())
 }
 
 fn how_to_revert(LandingRecord { branch, onto, to, .. }: &LandingRecord) -> String {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::domain::config::{Config, Resolved};
-use crate::domain::lint::{self, Doubt, DoubtKind};
+use crate::domain::lint::{self, Lint, LintKind};
 use crate::domain::task::{Task, TaskKind};
 use crate::error::Result;
 use crate::queue::projects;
@@ -11,12 +11,12 @@ use crate::system::git::Repo;
 use crate::system::store::files;
 
 /// For a task's text, saved or not. Fails if that is no valid task.
-pub fn doubts_in(config: &Config, text: &str) -> Result<Vec<Doubt>> {
-    Ok(doubts(&config.resolve(Task::parse(text)?)?))
+pub fn lint_text(config: &Config, text: &str) -> Result<Vec<Lint>> {
+    Ok(lint_task(&config.resolve(Task::parse(text)?)?))
 }
 
 /// What would make a task fail unattended.
-pub fn doubts(resolved: &Resolved) -> Vec<Doubt> {
+pub fn lint_task(resolved: &Resolved) -> Vec<Lint> {
     let task = &resolved.task;
     if task.keys.kind == TaskKind::Script {
         return Vec::new();
@@ -40,8 +40,7 @@ pub fn doubts(resolved: &Resolved) -> Vec<Doubt> {
         std::env::home_dir().is_some_and(|home| path.starts_with(home)) && !path.exists()
     };
     missing.extend(outside.iter().filter(is_lost).map(|path| format!("{path} does not exist")));
-    let missing =
-        missing.into_iter().map(|message| Doubt { kind: DoubtKind::MissingPath, message });
+    let missing = missing.into_iter().map(|message| Lint { kind: LintKind::MissingPath, message });
     missing
         .chain(lint::question(&sentences, task.keys.kind))
         .chain(lint::unverifiable(resolved))

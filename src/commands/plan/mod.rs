@@ -10,12 +10,12 @@ mod template;
 use std::path::Path;
 
 pub use digest::{Digest, digest};
-pub use lint::{doubts, doubts_in};
+pub use lint::{lint_task, lint_text};
 pub use template::Template;
 
 use crate::domain::config::Config;
 use crate::domain::event::Event;
-use crate::domain::lint::Doubt;
+use crate::domain::lint::Lint;
 use crate::domain::plan::{MAX_TASKS, Part};
 use crate::domain::settings::Entry;
 use crate::domain::task::{self, Task};
@@ -39,7 +39,7 @@ pub struct Brief<'a> {
 
 pub struct Drafted {
     pub files: Vec<QueueFile>,
-    pub concerns: Vec<Doubt>,
+    pub concerns: Vec<Lint>,
 }
 
 /// What is shown while the user waits.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::explore::{self, Question};
 use crate::domain::config::{Config, Resolved};
 use crate::domain::event::Event;
-use crate::domain::lint::Doubt;
+use crate::domain::lint::Lint;
 use crate::domain::plan::{MAX_TASKS, Outline, Part};
 use crate::domain::settings::Entry;
 use crate::domain::task::{self, State, Task, TaskId, TaskKind};
@@ -20,7 +20,7 @@ use crate::system::store::{Home, QueueFile, files};
 /// A rewrite of `original`. The last part keeps the task's id, so that whatever waits for the
 /// task still waits for all of it; any others become drafts before it.
 #[derive(Serialize, Deserialize)]
-pub struct Proposal {
+pub struct ProposedRewrite {
     original: String,
     outline: Outline,
 }
@@ -29,7 +29,7 @@ pub struct Proposal {
 pub struct Rewrite {
     pub id: TaskId,
     /// What would fail unattended.
-    pub doubts: Vec<Doubt>,
+    pub doubts: Vec<Lint>,
     /// Unified, from the task's text to its new one, and then each task that is split off.
     pub diff: String,
     pub applied: bool,
@@ -42,8 +42,8 @@ fn kept_at(home: &Home, id: &TaskId) -> PathBuf {
 }
 
 /// The last proposal, unless the task has been edited since.
-pub fn last(home: &Home, file: &QueueFile) -> Result<Option<Proposal>> {
-    let (kept, text) = (cache::read::<Proposal>(&kept_at(home, &file.id))?, file.text()?);
+pub fn last(home: &Home, file: &QueueFile) -> Result<Option<ProposedRewrite>> {
+    let (kept, text) = (cache::read::<ProposedRewrite>(&kept_at(home, &file.id))?, file.text()?);
     Ok(kept.filter(|kept| kept.original == text && !kept.outline.parts.is_empty()))
 }
 
@@ -54,15 +54,15 @@ pub fn propose(
     file: &QueueFile,
     planner: &[Entry],
     show: &mut dyn FnMut(&str),
-) -> Result<Proposal> {
+) -> Result<ProposedRewrite> {
     tasks::refuse_running(file, "its text is fixed")?;
     let original = file.text()?;
     let mut resolved = config.resolve(Task::parse(&original)?)?;
     if resolved.task.keys.kind == TaskKind::Script {
         return Err(Error::usage(format!("{} is a script, which no agent reads", file.id)));
     }
-    let doubts = super::doubts(&resolved);
-    let doubts: String = doubts.iter().map(|doubt| format!("- {}\n", doubt.message)).collect();
+    let doubts = super::lint_task(&resolved);
+    let doubts: String = doubts.iter().map(|lint| format!("- {}\n", lint.message)).collect();
     resolved.task.overrides.extend(planner.iter().cloned());
     let resolved = config.resolve(resolved.task)?;
 
@@ -87,11 +87,11 @@ pub fn propose(
     // A lane that has started it since is the journal's only writer.
     tasks::refuse_running(&home.find(file.id.as_str())?, "its text is fixed")?;
     home.record(&file.id, Event::Spent(spend))?;
-    let proposal = Proposal { original, outline };
+    let proposal = ProposedRewrite { original, outline };
     cache::write(&kept_at(home, &file.id), &proposal).map(|()| proposal)
 }
 
-impl Proposal {
+impl ProposedRewrite {
     fn parts(&self) -> (&Part, &[Part]) {
         self.outline.parts.split_last().expect("an outline is never empty")
     }
@@ -120,7 +120,7 @@ impl Proposal {
         for part in self.parts().1 {
             diffs += &diff("", &part.body, ("/dev/null", "a new draft, to run first"));
         }
-        let mut doubts = super::doubts_in(config, &self.original)?;
+        let mut doubts = super::lint_text(config, &self.original)?;
         doubts.extend(self.outline.concerns.iter().cloned());
         Ok(Rewrite { id: id.clone(), doubts, diff: diffs, applied: false, drafts: Vec::new() })
     }

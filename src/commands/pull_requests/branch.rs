@@ -1,7 +1,7 @@
 //! Keeping a task's branch and its twin on the remote in step. Neither side's commits are ever
 //! overwritten.
 
-use super::origin::Origin;
+use super::origin::{Origin, Origins};
 use super::outgoing;
 use crate::changes::branch::{self, BranchContent};
 use crate::changes::clean_commits::TaskChange;
@@ -28,15 +28,14 @@ pub struct PublishedBranch<'a> {
 }
 
 impl<'a> PublishedBranch<'a> {
-    pub fn read(home: &'a Home, origin: &'a Origin<'a>, item: &'a Item) -> Result<Self> {
+    pub fn read(origins: &Origins<'a>, origin: &'a Origin<'a>, item: &'a Item) -> Result<Self> {
+        let home = origins.home;
         let (repo, history) = (&origin.repo, &item.history);
         let elsewhere = || Error::usage(format!("{} was made in another repository", item.id));
-        let (recorded, last_seen) = history.work().ok_or_else(elsewhere)?;
-        let (start, tip, is_here) =
-            match branch::read(repo, &item.id, history, recorded, recorded.base_name())? {
-                BranchContent::Holds { start, tip } => (start, tip, true),
-                BranchContent::Lost(_) => (recorded.start.clone(), last_seen.clone(), false),
-            };
+        let (recorded, _) = history.work().ok_or_else(elsewhere)?;
+        let content = branch::read_item(repo, origins.config, item, recorded)?;
+        let is_here = matches!(content, BranchContent::Holds { .. });
+        let (start, tip) = content.or_last_seen(history).ok_or_else(elsewhere)?;
         let remote = origin.push_remote(item, &recorded.branch)?;
         Ok(Self { home, origin, item, recorded, remote, start, tip, is_here })
     }
@@ -140,13 +139,19 @@ impl<'a> PublishedBranch<'a> {
             Err(Error::failed(what).hint(format!("cd \"$(cq open {id})\" && git merge {there}")))
         };
         let last_pushed = history.pushed.as_ref().unwrap_or(ours);
-        if repo.contains(theirs, ours)? {
+        let has_kept_pushed = repo.contains(theirs, last_pushed)?;
+        // What the user has amended or dropped here must not come back from cq's own earlier push.
+        let is_rewritten_here = has_kept_pushed && !repo.contains(ours, last_pushed)?;
+        if repo.contains(theirs, ours)? && !is_rewritten_here {
             Ok(theirs.clone())
-        } else if repo.contains(theirs, last_pushed)? || history.pushed.is_none() {
+        } else if has_kept_pushed || history.pushed.is_none() {
             if repo.contains(ours, theirs)? {
                 return Ok(ours.clone());
             }
-            let fork = repo.merge_base(ours, theirs)?.unwrap_or_else(|| last_pushed.clone());
+            let fork = repo
+                .merge_base(ours, theirs)?
+                .filter(|_| !is_rewritten_here)
+                .unwrap_or_else(|| last_pushed.clone());
             match repo.apply(ours, &fork, theirs)? {
                 Merge::Clean { tree } => Ok(repo
                     .commit(

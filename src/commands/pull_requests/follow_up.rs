@@ -10,7 +10,7 @@ use crate::domain::config::Config;
 use crate::domain::event::{Event, Landed, Retry};
 use crate::domain::object_id::CommitId;
 use crate::domain::outcome::Outcome;
-use crate::domain::pull_request::feedback::{self, MAX_COMMENTS, MAX_FAILURES, Standing};
+use crate::domain::pull_request::feedback::{self, CheckState, MAX_COMMENTS, MAX_FAILURES};
 use crate::domain::task::State;
 use crate::domain::text;
 use crate::domain::view::Item;
@@ -49,7 +49,7 @@ pub fn follow_up(origins: &mut Origins<'_>, file: &QueueFile) -> Result<String> 
     };
     let origin = origins.of(&item, change)?;
     let pull = origin.github_with_token()?.pull(known.number)?;
-    let mut branch = PublishedBranch::read(home, &origin, &item)?;
+    let mut branch = PublishedBranch::read(origins, &origin, &item)?;
     let news = if pull.is_merged() {
         merged(origins, &origin, file, &branch, &pull)?
     } else if !pull.is_open() {
@@ -58,7 +58,7 @@ pub fn follow_up(origins: &mut Origins<'_>, file: &QueueFile) -> Result<String> 
         home.record(&file.id, Event::Noted { text })?;
         "was closed, so the task is discarded".into()
     } else {
-        publish::retarget(home, &origin, &item, &pull)?;
+        publish::retarget(origins, &origin, &item, &pull)?;
         let is_current = branch.pull()?;
         if is_current && file.state == State::Done && *branch.tip == pull.head.sha {
             hand_feedback_over(home, config, &origin, &item, file, &pull)?
@@ -77,13 +77,17 @@ fn merged(
     pull: &Pull,
 ) -> Result<String> {
     let (home, repo, change) = (origins.home, &origin.repo, branch.change());
-    // A stacked pull request is merged into its parent's branch, and then only the forge vouches for it.
+
     let mut commit = pull.merge_commit_sha.as_ref().map(CommitId::new);
     match (&commit, origin.base_tip()) {
         (Some(merge), Ok(base)) if repo.has_commit(merge) && repo.contains(&base, merge)? => {}
         _ if change.history.was_undone => {
             return Ok(format!("was merged, but {} no longer has it", origin.base));
         }
+        _ if pull.base.branch.starts_with("auto/") => {
+            return Ok(format!("was merged into {}, and lands with that", pull.base.branch));
+        }
+        // Only the forge vouches for it, as when a person aimed it at another branch.
         _ => commit = None,
     }
     // A landed task's branch is deleted in time, and may hold work that never went up.
@@ -111,7 +115,8 @@ fn hand_feedback_over(
     let checks = github.checks(head)?;
     let mut comments = github.review_comments(pull.number, &history.comments_seen)?;
     let headline = feedback::headline(&checks, &comments);
-    let failed: Vec<_> = checks.iter().filter(|check| check.standing == Standing::Failed).collect();
+    let failed: Vec<_> =
+        checks.iter().filter(|check| check.standing == CheckState::Failed).collect();
     if failed.is_empty() && comments.is_empty() {
         return Ok(format!("is open, with {headline}"));
     }
@@ -119,7 +124,7 @@ fn hand_feedback_over(
     if history.followed_up.contains(head) || tries >= MAX_FOLLOW_UPS {
         let (number, tries) = (pull.number, text::count(tries, "follow-up"));
         return Err(Error::failed(format!(
-            "#{number} has {headline} after {tries}, so it is yours"
+            "#{number} has {headline} after {tries}, so cq does not retry it again"
         ))
         .hint(format!("cq retry {} --note \"a hint\"", file.id.argument())));
     }

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use super::origin::Origin;
 use crate::changes::clean_commits::TaskChange;
 use crate::domain::change::{Content, FileChange};
-use crate::domain::checks;
+use crate::domain::checks::{self, Hazard};
 use crate::domain::object_id::CommitId;
 use crate::domain::outcome::{Flag, Outcome};
 
@@ -123,13 +123,11 @@ fn hazard_in(origin: &Origin<'_>, commit: &Logged) -> Result<Option<String>> {
         }
         changes.extend(own);
     }
-    let markers = checks::added_conflict_markers(
-        &changes[1..],
-        &[],
-        &origin.project.settings.may_change_tests,
-    );
-    let markers = markers.map(|path| format!("conflict markers in {path}"));
-    Ok(checks::added_secret(&changes).map(|path| format!("a secret in {path}")).or(markers))
+    let hazard = checks::added_hazard(&changes, &origin.project.settings.may_change_tests);
+    Ok(hazard.map(|hazard| match hazard {
+        Hazard::Secret(path) => format!("a secret in {path}"),
+        Hazard::ConflictMarkers(path) => format!("conflict markers in {path}"),
+    }))
 }
 
 fn not_pushed(id: &TaskId, why: &str) -> Error {

@@ -1,6 +1,5 @@
 //! Pushing a finished change and opening its pull request, parents first.
 
-use std::collections::HashSet;
 use std::rc::Rc;
 
 use super::branch::PublishedBranch;
@@ -24,7 +23,7 @@ use crate::system::github::{Proposal, Pull};
 use crate::system::store::{Home, QueueFile};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Reach {
+enum Publicity {
     Private,
     Branch,
     PullRequest,
@@ -40,7 +39,7 @@ pub fn open(context: &MergeContext<'_>, config: &Config, file: &QueueFile) -> Re
             checker.check(&task)?;
         }
     }
-    publish_stack(&mut Origins::new(home, config), &file.id, Reach::PullRequest)?;
+    publish_stack(&mut Origins::new(home, config), &file.id, Publicity::PullRequest)?;
     Ok(home.history(&file.id)?.pull_request.expect("it was just recorded"))
 }
 
@@ -49,7 +48,7 @@ pub fn unpublished(home: &Home, config: &Config) -> Result<Vec<QueueFile>> {
     let (mut standings, mut files) = (Standings::new(home, config), Vec::new());
     for file in home.list(State::Done)?.tasks {
         // Most homes publish nothing, and then git need not be asked.
-        if asked(&board::load(home, config, &file)?) == Reach::Private {
+        if asked(&board::load(home, config, &file)?) == Publicity::Private {
             continue;
         }
         let task = standings.of(&file)?;
@@ -65,7 +64,7 @@ pub fn unpublished(home: &Home, config: &Config) -> Result<Vec<QueueFile>> {
 
 /// Publishes a task as far as its settings ask, and says what was done.
 pub fn publish(origins: &mut Origins<'_>, file: &QueueFile) -> Result<String> {
-    publish_stack(origins, &file.id, Reach::Private)?;
+    publish_stack(origins, &file.id, Publicity::Private)?;
     let history = origins.home.history(&file.id)?;
     Ok(match history.pull_request {
         Some(pull) => format!("{} is pull request {}", file.id, pull.url),
@@ -74,29 +73,29 @@ pub fn publish(origins: &mut Origins<'_>, file: &QueueFile) -> Result<String> {
 }
 
 /// An open pull request is kept up to date, however it came about.
-fn asked(item: &Item) -> Reach {
+fn asked(item: &Item) -> Publicity {
     match item.resolved.as_ref().map(|resolved| &resolved.settings) {
-        _ if item.history.pull_request.is_some() => Reach::PullRequest,
-        Ok(settings) if settings.pr => Reach::PullRequest,
-        Ok(settings) if settings.push => Reach::Branch,
-        Ok(_) | Err(_) => Reach::Private,
+        _ if item.history.pull_request.is_some() => Publicity::PullRequest,
+        Ok(settings) if settings.pr => Publicity::PullRequest,
+        Ok(settings) if settings.push => Publicity::Branch,
+        Ok(_) | Err(_) => Publicity::Private,
     }
 }
 
-fn is_published(item: &Item, tip: &CommitId, reach: Reach) -> bool {
+fn is_published(item: &Item, tip: &CommitId, reach: Publicity) -> bool {
     let history = &item.history;
     history.pushed.as_ref() == Some(tip)
-        && (reach < Reach::PullRequest || history.described.as_ref() == Some(tip))
+        && (reach < Publicity::PullRequest || history.described.as_ref() == Some(tip))
 }
 
-fn publish_stack(origins: &mut Origins<'_>, id: &TaskId, least: Reach) -> Result<()> {
+fn publish_stack(origins: &mut Origins<'_>, id: &TaskId, least: Publicity) -> Result<()> {
     let (home, config) = (origins.home, origins.config);
     let _publishing = home.lock("publishing")?;
     let stack = with_unlanded_parents(&mut Standings::new(home, config), id)?;
     for task in &stack {
         refuse_unchecked(task)?;
         outgoing::refuse_flagged(&task.item)?;
-        if asked(&task.item).max(least) == Reach::Private {
+        if asked(&task.item).max(least) == Publicity::Private {
             return Err(Error::usage(format!(
                 "{id} is built on {}, which has no `push` or `pr`",
                 task.id()
@@ -106,7 +105,7 @@ fn publish_stack(origins: &mut Origins<'_>, id: &TaskId, least: Reach) -> Result
     }
     for task in &stack {
         let ((_, change), reach) = (task.require_change()?, asked(&task.item).max(least));
-        let is_insisted = task.id() == id && least == Reach::PullRequest;
+        let is_insisted = task.id() == id && least == Publicity::PullRequest;
         if is_insisted || !is_published(&task.item, change.tip, reach) {
             let origin = origins.of(&task.item, change.recorded)?;
             publish_one(origins, &origin, task, reach)?;
@@ -119,7 +118,7 @@ fn publish_one(
     origins: &Origins<'_>,
     origin: &Origin<'_>,
     task: &FinishedTask,
-    reach: Reach,
+    reach: Publicity,
 ) -> Result<()> {
     let (home, item) = (origins.home, &*task.item);
     let recorded = item.history.pull_request.as_ref();
@@ -128,9 +127,9 @@ fn publish_one(
         return Err(Error::failed(format!("{} is no longer open", pull.html_url))
             .hint("reopen it, or let the next night take note"));
     }
-    let mut branch = PublishedBranch::read(home, origin, item)?;
+    let mut branch = PublishedBranch::read(origins, origin, item)?;
     let name = branch.push()?;
-    if reach < Reach::PullRequest {
+    if reach < Publicity::PullRequest {
         return Ok(());
     }
     let proposal = proposal(origins, origin, task, &branch, name)?;
@@ -140,7 +139,7 @@ fn publish_one(
     if body != proposal.body && pull_request::is_unedited(body) {
         github.set_body(pull.number, &proposal.body)?;
     }
-    retarget(home, origin, item, &pull)?;
+    retarget(origins, origin, item, &pull)?;
     home.record(
         &item.id,
         Event::PullRequest(PullRequest { number: pull.number, url: pull.html_url }),
@@ -167,42 +166,34 @@ fn with_unlanded_parents(
         _ if task.needs_check() => {}
         (state, ..) => return Err(refuse(&format!("is in {state}/, not done/"))),
     }
-    let (mut tasks, mut seen) = (vec![Rc::clone(&task)], HashSet::new());
-    let mut pending = task.parents().to_vec();
-    while let Some(id) = pending.pop() {
-        if let Some(parent) =
-            standings.by_id(&id)?.filter(|it| it.found.state == State::Done && seen.insert(id))
-        {
-            pending.extend(parent.parents().iter().cloned());
-            tasks.push(parent);
-        }
-    }
-    stack::sort_parents_first(&mut tasks);
+    let mut tasks = stack::unlanded_ancestry(standings, task.parents())?;
+    tasks.push(task);
     Ok(tasks)
 }
 
 fn refuse_unchecked(task: &FinishedTask) -> Result<()> {
-    let (id, (place, _)) = (task.id(), task.require_change()?);
-    if task.found.has_verdict {
+    let id = task.id();
+    task.require_change()?;
+    if task.found.verdict_holds {
         return Ok(());
     }
-    let why = task.found.standing.news(&place.base).unwrap_or_default();
+    let why = task.found.news().unwrap_or_default();
     Err(Error::failed(format!("{id} is not published, since {why}"))
         .hint(format!("cq pr {}", id.argument())))
 }
 
 /// The branch to merge into, which is the last unlanded parent's, and what to call each parent.
 fn target_and_parents(
-    home: &Home,
+    origins: &Origins<'_>,
     origin: &Origin<'_>,
     item: &Item,
 ) -> Result<(String, Vec<String>)> {
     let (mut target, mut names) = (origin.base.clone(), Vec::new());
     for parent in item.history.change.iter().flat_map(|change| &change.parents) {
-        let history = home.history(parent)?;
+        let (history, has_landed) = (origins.home.history(parent)?, has_landed(origins, parent)?);
         // A pull request can only be aimed at a branch of the repository that takes it.
         let is_beside_base = history.pushed_to.is_none_or(|remote| remote == origin.remote.name);
-        if let Some(branch) = history.pushed_as.filter(|_| history.landed.is_none()) {
+        if let Some(branch) = history.pushed_as.filter(|_| !has_landed) {
             let number = history.pull_request.map(|pull| format!("#{}", pull.number));
             names.push(number.unwrap_or_else(|| text::code(&branch)));
             if is_beside_base {
@@ -213,19 +204,32 @@ fn target_and_parents(
     Ok((target, names))
 }
 
+/// One that has been removed from the queue has only its journal to say so.
+fn has_landed(origins: &Origins<'_>, id: &TaskId) -> Result<bool> {
+    match Standings::new(origins.home, origins.config).by_id(id)? {
+        Some(task) => Ok(task.found.state == State::Landed),
+        None => Ok(origins.home.history(id)?.landed.is_some()),
+    }
+}
+
 /// Aims a stacked pull request past a parent that has landed, whose branch leads nowhere now. A
 /// base that a person chose stays, and so does one that holds work which has been replaced.
-pub(super) fn retarget(home: &Home, origin: &Origin<'_>, item: &Item, pull: &Pull) -> Result<()> {
-    let (target, _) = target_and_parents(home, origin, item)?;
+pub(super) fn retarget(
+    origins: &Origins<'_>,
+    origin: &Origin<'_>,
+    item: &Item,
+    pull: &Pull,
+) -> Result<()> {
+    let (target, _) = target_and_parents(origins, origin, item)?;
     let (Some(change), true) = (&item.history.change, pull.base.branch.starts_with("auto/")) else {
         return Ok(());
     };
     for id in &change.parents {
-        let parent = home.history(id)?;
+        let parent = origins.home.history(id)?;
         let is_same_work = || {
             parent.pushed.as_ref().map_or(Ok(false), |tip| origin.repo.contains(&change.start, tip))
         };
-        if parent.attempts > 0 && parent.landed.is_none() && !is_same_work()? {
+        if parent.attempts > 0 && !has_landed(origins, id)? && !is_same_work()? {
             return Ok(());
         }
     }
@@ -244,7 +248,7 @@ fn proposal(
 ) -> Result<Proposal> {
     let item = &*finished.item;
     let Resolved { task, settings, .. } = resolved(item)?;
-    let (base, parents) = target_and_parents(origins.home, origin, item)?;
+    let (base, parents) = target_and_parents(origins, origin, item)?;
     let mut view = finished.view();
     // Tidying the branch gives the same files another commit.
     if view.checked_tree == Some(origin.repo.tree_of(&branch.tip)?) {

@@ -7,8 +7,21 @@ use super::rules::secrets;
 use crate::domain::change::{Content, FileChange};
 use crate::domain::settings::Globs;
 
+/// With the first file that it is added to.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Hazard {
+    Secret(String),
+    ConflictMarkers(String),
+}
+
+/// Files that match `fixtures` may hold conflict markers.
+pub fn added_hazard(changes: &[FileChange], fixtures: &Globs) -> Option<Hazard> {
+    let markers = added_conflict_markers(changes, &[], fixtures).map(Hazard::ConflictMarkers);
+    markers.or_else(|| added_secret(changes).map(Hazard::Secret))
+}
+
 /// The first file to which `changes` add a private key or a token.
-pub fn added_secret(changes: &[FileChange]) -> Option<String> {
+fn added_secret(changes: &[FileChange]) -> Option<String> {
     let files: Vec<File<'_>> =
         changes.iter().map(|change| File::new(change, Role::Source)).collect();
     let mut marks = Vec::new();

@@ -19,14 +19,14 @@ mod tests;
 
 use std::collections::HashSet;
 
-pub use hazards::{added_conflict_markers, added_secret};
+pub use hazards::{Hazard, added_conflict_markers, added_hazard};
 pub use output::{cause, excerpt, failed_to_build, found_no_tests, tests_passed};
 pub use rules::secrets::{mask, mask_tokens};
 
 use self::code::Language;
 use self::file::{File, Mark, Role};
 use self::lineage::Lineage;
-use self::plan::Replay;
+use self::plan::ReplayPlan;
 use self::renames::Renames;
 use self::rules::{disabled, inline, narrowed, removed, secrets, tampering};
 use self::steering::reach::Reach;
@@ -94,7 +94,7 @@ pub fn inspect(
     let new_scripts =
         files.iter().filter(|file| file.is_added() && file.language == Some(Language::Shell));
     let new_commands: Vec<_> = new_scripts.flat_map(|file| shell::commands(file.new)).collect();
-    let mut replay = Replay::new(&files, &lineage, &reach);
+    let mut replay = ReplayPlan::new(&files, &lineage, &reach);
     for file in &files {
         if rules.protect.matches(file.path) {
             marks.push(file.mark(Flag::Protected, file.hunks()[0], "a protected path changed"));
@@ -231,7 +231,7 @@ fn edits_existing_tests(files: &[File<'_>], lineage: &Lineage<'_>) -> bool {
         || existing.any(loses_support)
 }
 
-fn caveats(files: &[File<'_>], replay: &Replay<'_>) -> Vec<String> {
+fn caveats(files: &[File<'_>], replay: &ReplayPlan<'_>) -> Vec<String> {
     let mut caveats = Vec::new();
     if !replay.renamed.is_empty() {
         let names: Vec<&str> = replay.renamed.iter().take(3).map(String::as_str).collect();

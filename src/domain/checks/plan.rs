@@ -12,7 +12,7 @@ use crate::domain::change::Edit;
 use crate::domain::outcome::Flag;
 
 /// The replay as it is put together, file by file.
-pub struct Replay<'a> {
+pub struct ReplayPlan<'a> {
     pub edits: Vec<Edit>,
     pub suspects: Vec<Mark<'a>>,
     /// The renames that were applied to the base's tests.
@@ -25,7 +25,7 @@ pub struct Replay<'a> {
     departed: HashSet<(&'a str, usize)>,
 }
 
-impl<'a> Replay<'a> {
+impl<'a> ReplayPlan<'a> {
     pub fn new(files: &'a [File<'a>], lineage: &'a Lineage<'a>, reach: &'a Reach) -> Self {
         let scripts =
             files.iter().filter(|f| f.role == Role::Source && paths::is_build_script(f.path));

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::judge::{Answer, object};
-use super::lint::{Doubt, DoubtKind};
+use super::lint::{Lint, LintKind};
 use super::task::{Task, TaskKeys};
 use super::text;
 
@@ -19,7 +19,7 @@ const MAX_BODY_BYTES: usize = 64 * 1024;
 pub struct Plan {
     tasks: Vec<Planned>,
     #[serde(default)]
-    concerns: Vec<Doubt>,
+    concerns: Vec<Lint>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -46,7 +46,7 @@ struct File {
 pub struct Outline {
     /// Never empty, and each comes behind those that it waits for.
     pub parts: Vec<Part>,
-    pub concerns: Vec<Doubt>,
+    pub concerns: Vec<Lint>,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -69,7 +69,7 @@ impl Answer for Plan {
             "acceptance_criteria": list(&string),
             "after": list(&string),
         }));
-        let kind = json!({"type": "string", "enum": DoubtKind::ALL});
+        let kind = json!({"type": "string", "enum": LintKind::ALL});
         let concern = object(json!({"kind": kind, "message": string}));
         object(json!({"tasks": list(&task), "concerns": list(&concern)}))
     }
@@ -78,8 +78,8 @@ impl Answer for Plan {
 impl Plan {
     /// Refuses all of it if any part is unusable. The reason reads after a colon.
     pub fn check(self, most: usize) -> Result<Outline, String> {
-        let plain = |doubt: Doubt| Doubt { message: text::one_line(&doubt.message, 500), ..doubt };
-        let concerns: Vec<Doubt> = self.concerns.into_iter().take(20).map(plain).collect();
+        let plain = |lint: Lint| Lint { message: text::one_line(&lint.message, 500), ..lint };
+        let concerns: Vec<Lint> = self.concerns.into_iter().take(20).map(plain).collect();
         let mut left = self.tasks;
         if left.is_empty() {
             let reasons: String = concerns.iter().map(|one| format!("; {}", one.message)).collect();

@@ -12,7 +12,7 @@ const CHECK: &str = "cq_check_status";
 pub enum Shell {
     /// One line, or whole commands on several lines that are now joined by `&&`.
     Line(String),
-    /// Some command in it takes more than one line.
+    /// Some command in it takes more than one line, or shares its line with another.
     Script(String),
 }
 
@@ -24,8 +24,8 @@ impl Shell {
             .filter(|line| !line.is_empty() && !line.starts_with('#'))
             .collect();
         match lines.as_slice() {
-            [only] => Self::Line((*only).to_owned()),
-            lines if lines.iter().any(|line| may_span_lines(line)) => {
+            [only] if !only.contains(';') => Self::Line((*only).to_owned()),
+            lines if lines.iter().any(|line| line.contains(';') || may_span_lines(line)) => {
                 Self::Script(text.trim().lines().collect::<Vec<_>>().join("\n"))
             }
             lines => {
@@ -50,14 +50,22 @@ impl Shell {
         };
         let (mut script, mut command) =
             (format!("set -e; {CHECK}() {{ return $?; }}\n"), String::new());
-        for line in text.lines() {
-            command.extend([line, "\n"]);
+        for part in format!("{text}\n").split_inclusive(['\n', ';']) {
+            script += part;
+            command += part;
             // An open quote, block or here-document, or a last `\`, would swallow the brace.
-            if is_valid(&format!("{{ {command}}}"))? {
-                script.extend([&std::mem::take(&mut command), CHECK, "\n"]);
+            if part.ends_with('\n') && is_valid(&format!("{{ {command}}}"))? {
+                script.extend([CHECK, "\n"]);
+                command.clear();
+            } else if part.ends_with(';')
+                && !part.ends_with("\\;")
+                && is_valid(&format!("{{ {command}\n}}"))?
+            {
+                // This stays on the line, in case the `;` is in a comment.
+                script.extend([" ", CHECK, ";"]);
             }
         }
-        Ok(script + &command)
+        Ok(script)
     }
 
     /// Whether the user opted out of this step with `"none"`.
@@ -83,7 +91,7 @@ fn may_span_lines(line: &str) -> bool {
 }
 
 fn grouped(line: &str) -> String {
-    let binds_loosely = line.replace("&&", "").replace(">&", "").contains([';', '#', '&']);
+    let binds_loosely = line.replace("&&", "").replace(">&", "").contains(['#', '&']);
     if binds_loosely || line.contains("||") { format!("{{ {line}\n}}") } else { line.to_owned() }
 }
 

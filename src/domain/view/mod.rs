@@ -93,7 +93,7 @@ impl TaskView {
         let settings = resolved.map(|resolved| &resolved.settings);
         // A task that is queued again shows what it will do; any other, what it did.
         let ran = history.start.as_ref().filter(|_| state.is_finished() || *state == State::Doing);
-        let verdict = history.verdict.as_ref().filter(|_| found.is_some_and(|it| it.has_verdict));
+        let verdict = history.verdict.as_ref().filter(|_| found.is_some_and(|it| it.verdict_holds));
         let attempt = (history.attempts > 0).then_some(&history.attempt);
         let kind =
             ran.map(|ran| ran.kind).or(keys.map(|keys| keys.kind)).unwrap_or(TaskKind::Change);
@@ -103,7 +103,7 @@ impl TaskView {
         let last_seen = Work::last_seen(history);
         let work = found.map_or(last_seen.as_ref(), |found| found.work.as_ref());
         let is_gone = matches!(standing, Some(Standing::Gone(_)));
-        let news = standing.zip(work).and_then(|(standing, work)| standing.news(&work.base));
+        let news = found.and_then(TaskStanding::news);
         let reason = verdict.and_then(|verdict| verdict.reason.clone());
         let notes = history.attempt.notes.iter().cloned();
         let question = attempt.and_then(|attempt| match &attempt.status {
@@ -148,10 +148,7 @@ impl TaskView {
                 .or(history.change.as_ref().map(|it| it.base.clone())),
             start: work.map(|work| work.start.clone()),
             checked_tree: verdict.and_then(|verdict| Some(verdict.about.as_ref()?.tree.clone())),
-            clash: match standing {
-                Some(Standing::Clashing(clash)) => Some(clash.clone()),
-                _ => None,
-            },
+            clash: found.and_then(|found| found.clash.clone()),
             diffstat: work.map(|work| work.diffstat),
             reason: reason.or(news.clone().filter(|_| verdict.is_none())),
             evidence: verdict.map(|verdict| verdict.evidence.clone()).unwrap_or_default(),
@@ -199,10 +196,11 @@ impl TaskView {
         let id = self.id.argument();
         match (self.state, self.outcome) {
             (State::Done, _) if self.waiting.is_some() => None,
-            _ if self.needs_check() => Some(format!("cq check {id}")),
+            _ if matches!(self.standing, Some(Standing::Unknown(_))) => None,
             _ if let Some(clash) = &self.clash => {
                 Some(format!("cq retry {}", clash.parent.as_ref().unwrap_or(&self.id).argument()))
             }
+            _ if self.needs_check() => Some(format!("cq check {id}")),
             (State::Done, Some(Outcome::Pass)) => {
                 self.branch.as_ref().map(|_| format!("cq land {id}"))
             }

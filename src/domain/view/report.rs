@@ -12,6 +12,7 @@ use crate::domain::night::{Clash, Idle, IdleCause, Integration, LeftOut};
 use crate::domain::outcome::Outcome;
 use crate::domain::provider::{Billing, Usage, Window};
 use crate::domain::schedule::{Reason, Waiting};
+use crate::domain::standing::Standing;
 use crate::domain::task::{State, TaskId, TaskKind};
 use crate::domain::text::{self, code, count, markdown};
 
@@ -161,11 +162,29 @@ impl Report {
                     .map(|_| format!("**{label}:** {} more below", tasks.len() - FIRST_SCREEN)),
             );
         }
-        for task in self.tasks.iter().filter(|task| task.needs_check()).take(FIRST_SCREEN) {
+        for task in self
+            .tasks
+            .iter()
+            .filter(|task| task.needs_check() && task.clash.is_none())
+            .take(FIRST_SCREEN)
+        {
             let why = markdown(task.reason.as_deref().unwrap_or_default());
             let check = code(&format!("cq check {}", task.id.argument()));
             lines.push(format!("**Check again:** {}: {why}. Run {check}.", name(&task.id)));
         }
+        let mut obstacles = BTreeMap::<String, Vec<&TaskId>>::new();
+        for task in self.tasks.iter().filter(|task| task.state == State::Done) {
+            let why = match &task.standing {
+                Some(Standing::Unknown(error)) => Some(error.with_remedy()),
+                _ => task.waiting.as_ref().map(|waiting| waiting.detail.clone()),
+            };
+            why.into_iter().for_each(|why| obstacles.entry(why).or_default().push(&task.id));
+        }
+        let obstacles = obstacles.iter().take(FIRST_SCREEN);
+        lines
+            .extend(obstacles.map(|(why, ids)| {
+                format!("**Cannot land:** {}: {}", names(ids, 3), markdown(why))
+            }));
         let clashes = self.tasks.iter().filter_map(|task| task.clash.as_ref());
         let clashes = clashes.chain(&self.earlier_clashes).take(FIRST_SCREEN);
         lines.extend(clashes.map(|clash| format!("**Clash:** {}", clash_line(clash))));

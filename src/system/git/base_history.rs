@@ -9,7 +9,7 @@ use git2::{DiffOptions, Oid, Patch, Sort};
 
 use super::program::lossy;
 use super::trees::{Difference, Entry, MAX_TEXT};
-use super::{Merge, Repo, found};
+use super::{Repo, found};
 use crate::domain::hand_over;
 use crate::domain::object_id::CommitId;
 use crate::domain::task::TaskId;
@@ -65,10 +65,6 @@ impl BaseHistory {
             history.meet(repo, repo.id(&tip)?)?;
         }
         Ok(history)
-    }
-
-    pub fn tips(&self) -> &[CommitId] {
-        &self.tips
     }
 
     /// Quick for a commit that is there, however many are asked about.
@@ -128,14 +124,13 @@ impl BaseHistory {
             let copies = copies.get_or_insert_with(|| alike.iter().copied().collect());
             copies.retain(|commit| alike.contains(commit) && gained.contains(commit));
         }
-        if let Some(copy) = copies.into_iter().flatten().min() {
-            return Ok(Some(FoundChange::Copied(CommitId::new(copy))));
-        }
-        // It may have come in several commits, or in one that also edits those files in other places.
-        for tip in &self.tips {
-            let tree = repo.tree_of(tip)?;
-            if repo.apply(tip, sought.start, sought.tip)? == (Merge::Clean { tree }) {
-                return Ok(Some(FoundChange::Copied(tip.clone())));
+        // The same lines can be added in another place, so only a merge can confirm a copy. The change
+        // may also have come in several commits, which only the tips can show.
+        let mut copies: Vec<CommitId> = copies.into_iter().flatten().map(CommitId::new).collect();
+        copies.sort();
+        for commit in copies.iter().chain(&self.tips) {
+            if repo.has_change(commit, sought.start, sought.tip)? {
+                return Ok(Some(FoundChange::Copied(commit.clone())));
             }
         }
         Ok(None)
@@ -212,7 +207,7 @@ impl Repo {
     }
 
     /// A digest of the lines that an edit removes and adds, with the line before and after each
-    /// run of them, but not where in the file they are. git's patch ids are made the same way.
+    /// run of them, but not where in the file they are.
     fn fingerprint(&self, old: Option<Entry>, new: Option<Entry>) -> Result<String> {
         let spell = |side: Option<Entry>| side.map(|it| format!("{:o} {}", it.mode, it.id));
         let whole = || text::digest([spell(old), spell(new)].map(Option::unwrap_or_default));

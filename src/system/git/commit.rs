@@ -12,6 +12,7 @@ use crate::domain::object_id::{CommitId, TreeId};
 use crate::error::{Context, Result};
 use crate::system::process::Input;
 
+const STAND_IN: &str = "Stand-in\n";
 const SIGNING_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct NewCommit<'a> {
@@ -118,9 +119,28 @@ impl Repo {
     }
 
     /// A commit that only lets git see `tree` as one; the same input gives the same object.
-    pub(super) fn stand_in(&self, tree: Oid, parent: Option<Oid>) -> Result<Oid> {
+    pub(super) fn stand_in(&self, tree: Oid, parents: &[Oid]) -> Result<Oid> {
         let cq = Signature::new("cq", "cq@localhost", &Time::new(1, 0))?;
-        self.write_commit([&cq, &cq], tree, parent.as_slice(), "Stand-in\n")
+        self.write_commit([&cq, &cq], tree, parents, STAND_IN)
+    }
+
+    /// A stand-in for files that no commit of a branch has, made from `parents`, which it does have.
+    pub fn stand_in_on(&self, tree: &TreeId, parents: &[&CommitId]) -> Result<CommitId> {
+        let parents = parents.iter().map(|it| self.id(it)).collect::<Result<Vec<_>>>()?;
+        self.stand_in(self.tree_id(tree)?, &parents).map(CommitId::new)
+    }
+
+    /// Whether `tip` has `start` in its history or, if that is a stand-in, all that it was made from.
+    pub fn is_built_on(&self, tip: &CommitId, start: &CommitId) -> Result<bool> {
+        if self.contains(tip, start)? {
+            return Ok(true);
+        }
+        let start = self.logged(start)?;
+        let mut is_built_on = start.message == STAND_IN;
+        for parent in &start.parents {
+            is_built_on = is_built_on && self.is_built_on(tip, parent)?;
+        }
+        Ok(is_built_on)
     }
 
     fn write_commit(

@@ -16,6 +16,8 @@ pub struct Logged {
     pub author: String,
     pub message: String,
     pub is_signed: bool,
+    /// In seconds since 1970.
+    pub committed_at: i64,
 }
 
 impl Repo {
@@ -33,6 +35,7 @@ impl Repo {
             parents: commit.parent_ids().map(CommitId::new).collect(),
             author: format!("{} <{}>", lossy(author.name_bytes()), lossy(author.email_bytes())),
             message: lossy(commit.message_bytes()),
+            committed_at: commit.time().seconds(),
             is_signed: ["gpgsig", "gpgsig-sha256"]
                 .iter()
                 .any(|field| commit.header_field_bytes(*field).is_ok()),

@@ -41,8 +41,8 @@ impl Repo {
         }
         // git 2.39 has neither `--merge-base` nor `--attr-source`. Stand-in commits give it the
         // base, and a work tree of nothing but attributes files gives it the rules.
-        let base = self.stand_in(start, None)?;
-        let sides = [self.stand_in(onto, Some(base))?, self.stand_in(tip, Some(base))?];
+        let base = self.stand_in(start, &[])?;
+        let sides = [self.stand_in(onto, &[base])?, self.stand_in(tip, &[base])?];
         let scratch = tempfile::tempdir()?;
         for (path, content) in self.attributes(onto)? {
             if path_of(&path).components().all(|part| matches!(part, Component::Normal(_))) {
@@ -68,6 +68,16 @@ impl Repo {
                 .and(Err(Error::failed("git printed no tree")))
                 .context(|| "cannot merge"),
         }
+    }
+
+    /// Whether applying the change `start..tip` to `commit` would add nothing.
+    pub fn has_change(&self, commit: &CommitId, start: &CommitId, tip: &CommitId) -> Result<bool> {
+        let (tree, mut has_same_files) = (self.tree_id(commit)?, true);
+        for file in self.changed_files(start, tip)? {
+            has_same_files = has_same_files && self.entry(tree, &file.path)? == file.new;
+        }
+        Ok(has_same_files
+            || self.apply(commit, start, tip)? == (Merge::Clean { tree: TreeId::new(tree) }))
     }
 
     /// The files in which [`Repo::apply`] would conflict. It usually writes nothing to find out.
@@ -121,8 +131,13 @@ impl Repo {
             return self.move_branch(branch, Some(from), to);
         };
         let dir = text::shell_word(&user.dir.to_string_lossy());
-        if user.is_rebasing {
-            return Err(Error::failed(format!("it is being rebased in {dir}"))
+        let under_way = match Self::open(&user.dir)?.raw.state() {
+            _ if user.is_rebasing => Some("it is being rebased"),
+            git2::RepositoryState::Clean => None,
+            _ => Some("a merge or another git operation is under way"),
+        };
+        if let Some(what) = under_way {
+            return Err(Error::failed(format!("{what} in {dir}"))
                 .hint(format!("finish that first: git -C {dir} status")));
         }
         let moved = Git::in_dir(&user.dir)

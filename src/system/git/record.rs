@@ -70,7 +70,7 @@ fn create(repo: &Repo, dir: &Path, scratch: &Path) -> Result<Repo> {
     let (name, git_dir) = (name(dir), git_dir(repo, dir));
     disk::remove(&git_dir)?;
     disk::remove(scratch)?;
-    let empty = repo.stand_in(repo.raw.treebuilder(None)?.write()?, None)?;
+    let empty = repo.stand_in(repo.raw.treebuilder(None)?.write()?, &[])?;
     let full = format!("{BRANCHES}{name}");
     let branch = repo.retrying(&full, || repo.raw.reference(&full, empty, true, "cq"))?;
     let mut options = WorktreeAddOptions::new();

@@ -35,6 +35,26 @@ impl Repo {
             .collect())
     }
 
+    /// What `git commit --amend` on `branch` has made of `commit`, oldest first.
+    pub fn amendments_of(&self, branch: &str, commit: &CommitId) -> Result<Vec<CommitId>> {
+        let mut versions = vec![commit.clone()];
+        if self.branch_tip(branch)?.is_some() {
+            for entry in self.raw.reflog(&format!("{BRANCHES}{branch}"))?.iter().rev() {
+                let is_amend =
+                    entry.message_bytes().is_some_and(|said| said.starts_with(b"commit (amend)"));
+                if is_amend && versions.contains(&CommitId::new(entry.id_old())) {
+                    versions.push(CommitId::new(entry.id_new()));
+                }
+            }
+        }
+        Ok(versions.split_off(1))
+    }
+
+    /// The name and tip of each remote's branch, such as `origin/main`, as it was last seen.
+    pub fn remote_branches(&self) -> Result<Vec<(String, CommitId)>> {
+        self.list("refs/remotes/", "")
+    }
+
     /// The present name of a branch that `git branch --move` has renamed.
     pub fn renamed_to(&self, old_name: &str) -> Result<Option<String>> {
         let renaming = format!("Branch: renamed {BRANCHES}{old_name} to ");
@@ -98,9 +118,15 @@ impl Repo {
             .context(|| format!("cannot set branch `{name}`"))
     }
 
-    pub fn delete_branch(&self, name: &str) -> Result<()> {
+    /// Fails if the branch has moved from `tip`.
+    pub fn delete_branch(&self, name: &str, tip: &CommitId) -> Result<()> {
         self.refuse_checked_out(name)?;
-        self.exclusively(|| self.delete_ref(&format!("{BRANCHES}{name}")))
+        self.exclusively(|| match self.branch_tip(name)? {
+            Some(now) if now != *tip => {
+                Err(Error::failed(format!("branch `{name}` has just moved")))
+            }
+            Some(_) | None => self.delete_ref(&format!("{BRANCHES}{name}")),
+        })
     }
 
     /// Keeps `commit` reachable as `refs/cq/<name>`, and returns that full name.
@@ -115,10 +141,6 @@ impl Repo {
     /// Names as [`Repo::keep`] and [`Repo::forget`] take them, with their commits.
     pub fn kept(&self, prefix: &str) -> Result<Vec<(String, CommitId)>> {
         self.list(KEPT, prefix)
-    }
-
-    pub fn kept_commit(&self, name: &str) -> Result<Option<CommitId>> {
-        Ok(self.target(&format!("{KEPT}{name}"))?.map(CommitId::new))
     }
 
     pub fn forget(&self, name: &str) -> Result<()> {

@@ -27,11 +27,11 @@ pub(super) struct Source {
     dir: PathBuf,
     /// Where edits that cannot be committed are saved.
     rescued: PathBuf,
-    origin: Origin,
+    origin: SubmoduleSource,
 }
 
 #[derive(Clone)]
-enum Origin {
+enum SubmoduleSource {
     /// Runs write its commits, so the `.gitmodules` in them is not to be trusted.
     Project,
     /// Its commits come from this URL, or from the user's copy.
@@ -41,7 +41,7 @@ enum Origin {
 impl Source {
     pub fn of(repo: &Repo) -> Self {
         let rescued = repo.common_dir().join("cq-rescued");
-        Self { dir: repo.root().into(), rescued, origin: Origin::Project }
+        Self { dir: repo.root().into(), rescued, origin: SubmoduleSource::Project }
     }
 
     pub fn open(&self) -> Result<Repo> {
@@ -73,7 +73,7 @@ impl Files {
             dir: self.dir.join(path_of(&path)),
             state: git_dir.clone(),
             git_dir,
-            source: Source { dir, origin: Origin::Submodule(None), ..self.source.clone() },
+            source: Source { dir, origin: SubmoduleSource::Submodule(None), ..self.source.clone() },
             settings: Vec::new(),
             lock: self.lock.clone(),
         };
@@ -90,7 +90,7 @@ impl Files {
         for (path, entry) in links {
             let mut submodule = self.submodule(path, entry.id.to_string());
             let name = submodule.name();
-            submodule.files.source.origin = Origin::Submodule(urls.remove(&name));
+            submodule.files.source.origin = SubmoduleSource::Submodule(urls.remove(&name));
             submodule.fill(repo, keep).context(|| format!("submodule `{name}`"))?;
         }
         Ok(())
@@ -100,12 +100,12 @@ impl Files {
     fn trusted_urls(&self, repo: &Repo, commit: &str) -> Result<BTreeMap<String, String>> {
         let users = self.source.open().ok();
         let (commits, parent_url) = match (&self.source.origin, &users) {
-            (Origin::Submodule(url), _) => (vec![CommitId::new(commit)], url.clone()),
-            (Origin::Project, Some(users)) => {
+            (SubmoduleSource::Submodule(url), _) => (vec![CommitId::new(commit)], url.clone()),
+            (SubmoduleSource::Project, Some(users)) => {
                 let remote = users.remote_for("HEAD")?.map(|remote| remote.url);
                 (users.trusted_commits()?, remote.or(Some(users.root().to_string_lossy().into())))
             }
-            (Origin::Project, None) => (Vec::new(), None),
+            (SubmoduleSource::Project, None) => (Vec::new(), None),
         };
         let mut urls = BTreeMap::new();
         for commit in commits {
@@ -204,8 +204,8 @@ impl Submodule {
     fn fill(&mut self, parent: &Repo, keep: &Keep) -> Result<()> {
         let users = self.files.source.open().ok();
         let url = match &self.files.source.origin {
-            Origin::Submodule(url) => url.clone(),
-            Origin::Project => None,
+            SubmoduleSource::Submodule(url) => url.clone(),
+            SubmoduleSource::Project => None,
         };
         // git-lfs needs to know where its objects are.
         self.files.settings.extend(url.iter().map(|url| assignment("remote.origin.url", url)));

@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use super::GitHub;
 use super::client::Verb;
-use crate::domain::pull_request::feedback::{Check, Failure, Standing};
+use crate::domain::pull_request::feedback::{CheckState, CiCheck, CiFailure};
 use crate::error::Result;
 
 #[derive(Deserialize)]
@@ -48,17 +48,17 @@ struct Step {
 }
 
 /// A run that was cancelled or awaits approval says nothing about the code.
-fn standing(conclusion: Option<&str>) -> Standing {
+fn standing(conclusion: Option<&str>) -> CheckState {
     match conclusion {
-        Some("success") => Standing::Passed,
-        Some("skipped" | "neutral") => Standing::Skipped,
-        Some("failure" | "error" | "timed_out") => Standing::Failed,
-        Some(_) | None => Standing::Pending,
+        Some("success") => CheckState::Passed,
+        Some("skipped" | "neutral") => CheckState::Skipped,
+        Some("failure" | "error" | "timed_out") => CheckState::Failed,
+        Some(_) | None => CheckState::Pending,
     }
 }
 
 impl GitHub {
-    pub fn checks(&self, commit: &str) -> Result<Vec<Check>> {
+    pub fn checks(&self, commit: &str) -> Result<Vec<CiCheck>> {
         let runs: Vec<Run> =
             self.list(&format!("commits/{commit}/check-runs"), &[], Some("check_runs"))?;
         let statuses: Vec<Status> =
@@ -66,14 +66,14 @@ impl GitHub {
         let runs = runs.into_iter().map(|Run { id, name, conclusion, output, app }| {
             let said = [output.title, output.summary, output.text].into_iter().flatten();
             let is_job = app.and_then(|app| app.slug).is_some_and(|slug| slug == "github-actions");
-            Check {
+            CiCheck {
                 name,
                 standing: standing(conclusion.as_deref()),
                 summary: said.collect::<Vec<_>>().join("\n"),
                 job: is_job.then_some(id),
             }
         });
-        let statuses = statuses.into_iter().map(|status| Check {
+        let statuses = statuses.into_iter().map(|status| CiCheck {
             name: status.context,
             standing: standing(Some(&status.state)),
             summary: status.description.unwrap_or_default(),
@@ -83,12 +83,13 @@ impl GitHub {
     }
 
     /// A job's step and log are left out if they have expired, or the token may not read them.
-    pub fn failure(&self, check: &Check) -> Result<Failure> {
-        let mut failure = Failure { check: check.clone(), step: None, log: None };
+    pub fn failure(&self, check: &CiCheck) -> Result<CiFailure> {
+        let mut failure = CiFailure { check: check.clone(), step: None, log: None };
         let Some(job) = check.job else { return Ok(failure) };
         let steps = self.call(Verb::Get, &format!("actions/jobs/{job}"))?;
         if steps.status == 200 {
-            let has_failed = |step: &Step| standing(step.conclusion.as_deref()) == Standing::Failed;
+            let has_failed =
+                |step: &Step| standing(step.conclusion.as_deref()) == CheckState::Failed;
             let failed = self.read::<Job>(&steps)?.steps.into_iter().find(has_failed);
             failure.step = failed.map(|step| step.name);
         }

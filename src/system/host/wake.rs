@@ -22,7 +22,7 @@ const MOST_EVENTS: usize = 16;
 const ALARM: &str = "sys/class/rtc/rtc0/wakealarm";
 
 #[derive(Default, Clone, PartialEq, Serialize, Deserialize)]
-struct Record {
+struct WakeRecord {
     version: u32,
     events: BTreeSet<Time>,
     alarm: Option<Alarm>,
@@ -43,7 +43,7 @@ impl Host {
         let wanted: BTreeSet<Time> = wanted.collect();
         let how = if wanted.is_empty() { Wake::Off } else { self.waker(how) };
         let wanted_of = |tool| wanted.iter().copied().filter(move |_| how == tool);
-        let mut saved = Record::read(record)?;
+        let mut saved = WakeRecord::read(record)?;
         if how == Wake::Pmset || !saved.events.is_empty() {
             let wanted = wanted_of(Wake::Pmset).take(MOST_EVENTS).collect();
             self.sync_events(wanted, now, &mut saved, record)?;
@@ -98,7 +98,7 @@ impl Host {
         &self,
         wanted: BTreeSet<Time>,
         now: Time,
-        saved: &mut Record,
+        saved: &mut WakeRecord,
         record: &Path,
     ) -> Result<()> {
         let walls = |times: &BTreeSet<Time>| -> BTreeSet<NaiveDateTime> {
@@ -195,7 +195,7 @@ fn owned_event(line: &str) -> Option<NaiveDateTime> {
     wall.filter(|_| owner.starts_with(&format!("'{OWNER}'")))
 }
 
-impl Record {
+impl WakeRecord {
     /// A damaged record is an empty one: the wakes that it named pass by themselves.
     fn read(path: &Path) -> Result<Self> {
         match fs::read(path) {

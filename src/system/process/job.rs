@@ -20,7 +20,7 @@ use super::order::{ARGUMENT, Order, Report};
 use super::output::{Lines, Transcript, readable};
 use super::process_list::Mark;
 use super::process_tree::{GRACE, LAST_WAIT};
-use super::registry::Record;
+use super::registry::JobRecord;
 use super::{Env, Sandbox};
 use crate::domain::provider::Stream;
 use crate::domain::secrets::Secrets;
@@ -233,7 +233,7 @@ impl<'a> Watch<'a> {
 struct Supervisor {
     process: Child,
     socket: UnixStream,
-    record: Option<Record>,
+    record: Option<JobRecord>,
 }
 
 impl Supervisor {
@@ -249,7 +249,7 @@ impl Supervisor {
             .context(|| format!("cannot start {} as a supervisor", job.supervisor.display()))?;
         let mut supervisor = Self { process, socket, record: None };
         let mark = Mark::random();
-        let record = Record::write(job.registry, supervisor.process.id(), mark, job.env)
+        let record = JobRecord::write(job.registry, supervisor.process.id(), mark, job.env)
             .context(|| format!("cannot record the job in {}", job.registry.display()))?;
         supervisor.record = Some(record);
         let order = Order {

@@ -6,7 +6,7 @@ use std::{io, thread};
 
 use rustix::process::{Pid, Signal, kill_process, test_kill_process};
 
-use super::process_list::{self, Identity, Mark, Process};
+use super::process_list::{self, Mark, Process, ProcessIdentity};
 
 /// Between TERM and KILL.
 pub const GRACE: Duration = Duration::from_secs(2);
@@ -14,15 +14,15 @@ pub const GRACE: Duration = Duration::from_secs(2);
 pub const LAST_WAIT: Duration = Duration::from_secs(5);
 
 pub struct ProcessTree {
-    supervisor: Identity,
+    supervisor: ProcessIdentity,
     mark: Mark,
-    members: BTreeSet<Identity>,
+    members: BTreeSet<ProcessIdentity>,
     /// Sessions that a member started. Only its descendants can be in one.
     sessions: BTreeSet<u32>,
 }
 
 impl ProcessTree {
-    pub fn new(supervisor: Identity, mark: Mark) -> Self {
+    pub fn new(supervisor: ProcessIdentity, mark: Mark) -> Self {
         Self { supervisor, mark, members: [supervisor].into(), sessions: BTreeSet::new() }
     }
 
@@ -97,11 +97,11 @@ impl ProcessTree {
     }
 }
 
-fn pid(id: Identity) -> Option<Pid> {
+fn pid(id: ProcessIdentity) -> Option<Pid> {
     Pid::from_raw(id.pid.try_into().ok()?)
 }
 
-fn signal(id: Identity, signal: Signal) {
+fn signal(id: ProcessIdentity, signal: Signal) {
     if let Some(pid) = pid(id).filter(|_| id.is_alive()) {
         // It fails only if the process has just gone.
         kill_process(pid, signal).ok();
@@ -116,11 +116,11 @@ mod tests {
     #[track_caller]
     fn check(all: &[[u32; 4]], marked: &[u32], expected: &[u32]) {
         let all = all.iter().map(|&[pid, started, parent, session]| Process {
-            id: Identity { pid, started: started.into() },
+            id: ProcessIdentity { pid, started: started.into() },
             parent,
             session,
         });
-        let tree = ProcessTree::new(Identity { pid: 10, started: 100 }, Mark(1));
+        let tree = ProcessTree::new(ProcessIdentity { pid: 10, started: 100 }, Mark(1));
         let found = tree.recognise(all.collect(), |pid| marked.contains(&pid));
         let found: BTreeSet<u32> = found.iter().map(|process| process.id.pid).collect();
         assert_eq!(Vec::from_iter(found), expected);

@@ -13,17 +13,17 @@ use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 use super::Env;
-use super::process_list::{self, Identity, Mark};
+use super::process_list::{self, Mark, ProcessIdentity};
 use super::process_tree::{GRACE, ProcessTree};
 use crate::error::{Context, Error, Result};
 
 const EXTENSION: &str = "job";
 
 #[derive(Serialize, Deserialize)]
-pub struct Record {
+pub struct JobRecord {
     boot: String,
-    owner: Identity,
-    supervisor: Identity,
+    owner: ProcessIdentity,
+    supervisor: ProcessIdentity,
     mark: Mark,
     scratch: Option<String>,
     #[serde(skip)]
@@ -44,7 +44,7 @@ pub fn leaked_scratch() -> Result<Vec<PathBuf>> {
         let (pid, random) = name.to_str()?.strip_prefix("cq-")?.split_once('-')?;
         let is_random =
             random.len() == 6 && random.bytes().all(|byte| byte.is_ascii_alphanumeric());
-        Some(is_random && Identity::of(pid.parse().ok()?).is_none())
+        Some(is_random && ProcessIdentity::of(pid.parse().ok()?).is_none())
     };
     let is_own =
         |found: fs::Metadata| found.is_dir() && found.uid() == rustix::process::getuid().as_raw();
@@ -76,7 +76,7 @@ fn sweep_one(path: &Path) -> io::Result<bool> {
     let Some(bytes) = unless_absent(fs::read(path))? else { return Ok(false) };
     let mut was_alive = false;
     // A torn record is from before its command could start, or from before a loss of power.
-    if let Ok(record) = serde_json::from_slice::<Record>(&bytes) {
+    if let Ok(record) = serde_json::from_slice::<JobRecord>(&bytes) {
         if record.boot == process_list::boot()? {
             if record.owner.is_alive() {
                 return Ok(false);
@@ -99,9 +99,10 @@ fn sweep_one(path: &Path) -> io::Result<bool> {
     Ok(was_alive)
 }
 
-impl Record {
+impl JobRecord {
     pub fn write(registry: &Path, supervisor: u32, mark: Mark, env: &Env) -> Result<Self> {
-        let identity = |pid| Identity::of(pid).ok_or(Error::failed("the supervisor did not start"));
+        let identity =
+            |pid| ProcessIdentity::of(pid).ok_or(Error::failed("the supervisor did not start"));
         let is_own = |path: &&str| {
             path.strip_prefix(&format!("/tmp/{}", own_prefix())).is_some_and(|it| !it.contains('/'))
         };

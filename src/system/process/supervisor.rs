@@ -16,7 +16,7 @@ use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 use super::order::{ARGUMENT, Order, Report};
 use super::output::readable;
 use super::own::not_started;
-use super::process_list::{self, Identity, Mark};
+use super::process_list::{self, Mark, ProcessIdentity};
 use super::process_tree::ProcessTree;
 use super::{Ending, sandbox};
 
@@ -37,7 +37,8 @@ fn supervise() -> io::Result<()> {
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let order = Order::receive(&socket)?;
     process_list::become_ancestor(order.mark)?;
-    let own = Identity::of(std::process::id()).ok_or(io::Error::other("cannot list processes"))?;
+    let own =
+        ProcessIdentity::of(std::process::id()).ok_or(io::Error::other("cannot list processes"))?;
     let mut tree = ProcessTree::new(own, order.mark);
     let alarm = Alarm::new()?;
     let keep_descendants = order.keep_descendants;

@@ -19,7 +19,7 @@ use crate::domain::view::report::Report;
 use crate::error::{Error, ErrorKind, Result};
 use crate::queue::artifacts;
 use crate::queue::artifacts::Artifact;
-use crate::views::activity::{self, Page, Seen};
+use crate::views::activity::{self, RunsPage, Seen};
 use crate::views::logs::{Form, LogFile};
 use crate::views::timeline::Timeline;
 use crate::views::usage::UsageView;
@@ -33,7 +33,8 @@ pub fn detail(call: &Call) -> Result<Json> {
     let file = call.file()?;
     let (task, history) = (call.view(&file)?, call.home.history(&file.id)?);
     let read = if task.kind == TaskKind::Script { Prose::verbatim } else { Prose::read };
-    let can_chat = file.state != State::Doing && chat::has_conversation(&call.config, &history);
+    let can_chat = !matches!(task.state, State::Doing | State::Landed)
+        && chat::has_conversation(&call.config, &history);
     Ok(json!({
         "text": file.text().map_or_else(|problem| problem.to_string(), |text| text::abridge(&text, 200_000)),
         "hand_over": task.summary.as_deref().map(read),
@@ -136,7 +137,7 @@ pub fn timeline(call: &Call) -> Result<Option<Timeline>> {
     views::timeline::latest(&call.home, &call.config)
 }
 
-pub fn runs(call: &Call) -> Result<Page> {
+pub fn runs(call: &Call) -> Result<RunsPage> {
     activity::page(&call.home, &call.config, &call.query()?)
 }
 

@@ -75,7 +75,7 @@ pub fn check(call: &Call) -> Result<Json> {
     Ok(json!({
         "title": task.title,
         "next_firings": firings.take(3).collect::<Vec<_>>(),
-        "doubts": plan::doubts_in(&call.config, &text)?,
+        "doubts": plan::lint_text(&call.config, &text)?,
     }))
 }
 

@@ -28,7 +28,7 @@ const ACTIONS: [(usize, Action); 20] = [
     (8, Machine::commit_to_branch),
     (2, Machine::delete_branch),
     (2, Machine::rename_branch),
-    (1, Machine::rebase_branch),
+    (4, Machine::update_branch),
     (2, Machine::merge_by_hand),
     (5, Machine::move_base),
     (4, Machine::rewrite_base),
@@ -216,15 +216,23 @@ impl Machine {
         self.edited.insert(id);
     }
 
-    fn rebase_branch(&mut self) {
+    /// Brings a finished task's branch up to the base, if that gives no conflict.
+    fn update_branch(&mut self) {
         let Some((id, branch)) = self.pick_branch() else { return };
-        let task = self.world.cq(&["show", &id, "--json"]).stdout;
-        let task: Value = serde_json::from_str(&task).unwrap_or_default();
-        if task["state"] == "done" && task["branch"] == *branch && task["after"][0].is_null() {
-            let (base, start) = (self.base(), task["start"].as_str().unwrap());
-            self.in_worktree(&branch, &format!("git rebase -q --onto {base} {start}"));
-            self.edited.insert(id);
+        let task: Value = serde_json::from_str(&self.world.cq(&["show", &id, "--json"]).stdout)
+            .unwrap_or_default();
+        if task["state"] != "done" || task["branch"] != *branch {
+            return;
         }
+        let (base, start) = (self.base(), task["start"].as_str().unwrap());
+        let update = match task["after"][0].is_null() && self.random.bool() {
+            true => format!(
+                "git merge-base --is-ancestor {start} HEAD; git rebase -q --onto {base} {start}"
+            ),
+            false => format!("git merge -q --no-edit {base}"),
+        };
+        self.in_worktree(&branch, &update);
+        self.edited.insert(id);
     }
 
     fn delete_branch(&mut self) {
@@ -237,14 +245,10 @@ impl Machine {
     /// Renames a task's branch, or gives one its name back.
     fn rename_branch(&mut self) {
         let renamed = self.world.git(&["branch", "--list", "--format=%(refname:short)", "kept/*"]);
-        match renamed.lines().next().filter(|_| self.random.bool()) {
-            Some(name) => {
-                drop(self.sh(&format!("git branch -m {name} {}", name.replace("kept/", "auto/"))))
-            }
-            None => {
-                let Some((_, name)) = self.pick_branch() else { return };
-                self.sh(&format!("git branch -m {name} {}", name.replace("auto/", "kept/")));
-            }
+        if let Some(name) = renamed.lines().next().filter(|_| self.random.bool()) {
+            self.sh(&format!("git branch -m {name} {}", name.replace("kept/", "auto/")));
+        } else if let Some((_, name)) = self.pick_branch() {
+            self.sh(&format!("git branch -m {name} {}", name.replace("auto/", "kept/")));
         }
     }
 

@@ -5,7 +5,7 @@ use std::{fs, io};
 
 use rustix::process::{Resource, Rlimit, getpid, getrlimit, set_child_subreaper, setrlimit};
 
-use super::{Identity, Mark, Process};
+use super::{Mark, Process, ProcessIdentity};
 
 /// Orphans become the supervisor's own children, so it need not watch them being born.
 pub const POLL: Option<Duration> = None;
@@ -42,7 +42,7 @@ pub fn find(pid: u32) -> Option<Process> {
         return None;
     }
     Some(Process {
-        id: Identity { pid, started: field(22)?.parse().ok()? },
+        id: ProcessIdentity { pid, started: field(22)?.parse().ok()? },
         parent: field(4)?.parse().ok()?,
         session: field(6)?.parse().ok()?,
     })

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
-use super::{Identity, Mark, Process};
+use super::{Mark, Process, ProcessIdentity};
 
 /// macOS gives orphans to launchd, so descendants must be seen while their parents live.
 pub const POLL: Option<Duration> = Some(Duration::from_millis(500));
@@ -48,7 +48,7 @@ fn look(which: ProcessesToUpdate<'_>, details: ProcessRefreshKind) -> io::Result
 
 fn describe(process: &sysinfo::Process) -> Option<Process> {
     (process.status() != ProcessStatus::Zombie).then(|| Process {
-        id: Identity { pid: process.pid().as_u32(), started: process.start_time() },
+        id: ProcessIdentity { pid: process.pid().as_u32(), started: process.start_time() },
         parent: process.parent().map_or(0, Pid::as_u32),
         session: process.session_id().map_or(0, Pid::as_u32),
     })

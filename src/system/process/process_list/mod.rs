@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 /// One process for as long as the machine is up. A pid alone is reused.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Identity {
+pub struct ProcessIdentity {
     pub pid: u32,
     /// In the platform's own unit.
     pub started: u64,
@@ -18,7 +18,7 @@ pub struct Identity {
 /// A process that is still running; zombies are left out.
 #[derive(Debug, Clone, Copy)]
 pub struct Process {
-    pub id: Identity,
+    pub id: ProcessIdentity,
     pub parent: u32,
     pub session: u32,
 }
@@ -27,7 +27,7 @@ pub struct Process {
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Mark(pub u64);
 
-impl Identity {
+impl ProcessIdentity {
     pub fn of(pid: u32) -> Option<Self> {
         find(pid).map(|process| process.id)
     }
