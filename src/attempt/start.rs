@@ -5,6 +5,7 @@ use std::sync::PoisonError;
 use super::lane::Finish;
 use super::run::Run;
 use crate::changes::branch::{self, BranchContent};
+use crate::changes::change_start;
 use crate::changes::stack::{self, Stack};
 use crate::changes::standing::Standings;
 use crate::domain::event::{Change, Event};
@@ -15,6 +16,7 @@ use crate::domain::text;
 use crate::error::Result;
 use crate::queue::projects;
 use crate::system::git::{Basis, Identity, Merge, Repo};
+use crate::workspace::commit;
 
 /// The base as it is now, with the task's parents and `repair` on top.
 pub fn stack(
@@ -97,15 +99,16 @@ pub fn bring_onto(
     stack: Stack,
 ) -> Result<()> {
     let old = run.journal.change.clone().expect("a task with work has a branch");
-    if stack.start != old.start && has_been_merged_to_try(repo, &old.start, tip, &stack.start)? {
-        return run.note(format!(
-            "{} has its earlier work, so it stays on its old start",
-            stack.base.name
-        ));
-    }
-    let (mut new_tip, mut conflicts) = (tip.clone(), old.conflicts.clone());
+    let (mut new_tip, mut conflicts, mut merged) =
+        (tip.clone(), old.conflicts.clone(), old.merged_work.clone());
     if stack.start != old.start {
-        let tree = match repo.apply(&stack.start, &old.start, tip)? {
+        let found = merged_work(run, repo, (&old.start, tip), &stack.start)?;
+        let fork = found.as_ref().map_or(&old.start, |(_, merged)| merged).clone();
+        if let Some((before, after)) = found {
+            commit::save(repo, &old.branch, &after)?;
+            merged = Some((before, after));
+        }
+        let tree = match repo.apply(&stack.start, &fork, tip)? {
             Merge::Clean { tree } => tree,
             Merge::Conflict { tree, paths } => {
                 conflicts = paths;
@@ -117,7 +120,10 @@ pub fn bring_onto(
         // The branch moves first: with the new start and the old tip, the change would undo the base.
         repo.move_branch(&old.branch, Some(tip), &new_tip)?;
     }
-    let change = change_on(run, repo, stack, old.branch.clone(), conflicts)?;
+    let change = Change {
+        merged_work: merged,
+        ..change_on(run, repo, stack, old.branch.clone(), conflicts)?
+    };
     if change == old {
         return Ok(());
     }
@@ -127,22 +133,20 @@ pub fn bring_onto(
     run.journal.release()
 }
 
-/// Whether `base` has the task's own work, and no conflict with the rest. Starting from there would
-/// take that work out of the task's change, though the user may yet take their merge back.
-fn has_been_merged_to_try(
+/// The start and tip of the part of the change `start..tip` that the user has merged into `base`.
+fn merged_work(
+    run: &Run<'_>,
     repo: &Repo,
-    start: &CommitId,
-    tip: &CommitId,
+    (start, tip): (&CommitId, &CommitId),
     base: &CommitId,
-) -> Result<bool> {
-    if repo.tree_of(start)? == repo.tree_of(tip)? {
-        return Ok(false);
-    }
-    let has_own_commit = repo
-        .merge_base(base, tip)?
-        .map_or(Ok(false), |it| repo.contains(start, &it).map(|is| !is))?;
-    Ok(repo.has_change(base, start, tip)?
-        || (has_own_commit && repo.conflicts(base, start, tip)?.is_empty()))
+) -> Result<Option<(CommitId, CommitId)>> {
+    let is_whole = repo.contains(base, tip)? || repo.has_change(base, start, tip)?;
+    let merged = if is_whole {
+        Some(tip.clone())
+    } else {
+        change_start::merged_part(repo, &run.journal, (start, tip), base)?
+    };
+    Ok(merged.map(|merged| (start.clone(), merged)))
 }
 
 /// A branch with nothing on it is only clutter.
@@ -170,5 +174,6 @@ fn change_on(
         start: stack.start,
         parents: stack.parents,
         conflicts,
+        merged_work: None,
     })
 }

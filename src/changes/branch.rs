@@ -1,9 +1,7 @@
 //! What a task's branch holds. Between two commands the user may have added to it, rebased it,
 //! renamed it, deleted it, or given its name to other work, so git is asked each time.
 
-use std::collections::HashSet;
-
-use super::change_start::{BranchNow, names_task};
+use super::change_start::{self, BranchNow, names_task};
 use crate::domain::config::Config;
 use crate::domain::event::{Change, Event};
 use crate::domain::history::History;
@@ -64,10 +62,9 @@ pub fn read(
         }));
     };
     let seen = history.last_seen_tip().unwrap_or(&change.start);
-    // The usual case: one commit on the recorded start, as cq left it.
-    if tip == *seen && (tip == change.start || repo.logged(&tip)?.parents == [change.start.clone()])
-    {
-        return Ok(BranchContent::Holds { start: change.start.clone(), tip });
+    if tip == *seen {
+        let start = change_start::without_merged_work(repo, change, base, change.start.clone())?;
+        return Ok(BranchContent::Holds { start, tip });
     }
     let base_tips = repo.base_tips(base)?;
     let known: Vec<&CommitId> = history.starts.iter().chain(&base_tips).collect();
@@ -79,7 +76,10 @@ pub fn read(
         || commits.iter().any(|commit| names_task(commit, id))
         || (!commits.is_empty() && was_rewritten(repo, change, seen, (&start, &tip))?);
     Ok(match is_the_tasks {
-        true => BranchContent::Holds { start, tip },
+        true => BranchContent::Holds {
+            start: change_start::without_merged_work(repo, change, base, start)?,
+            tip,
+        },
         false => BranchContent::Lost(format!("its branch {branch} no longer holds its work")),
     })
 }
@@ -92,11 +92,8 @@ fn was_rewritten(
     seen: &CommitId,
     (start, tip): (&CommitId, &CommitId),
 ) -> Result<bool> {
-    if !repo.has_commit(seen) || !repo.former_tips(&change.branch)?.contains(seen) {
-        return Ok(false);
-    }
-    let before: HashSet<String> = repo.changed_paths(&change.start, seen)?.into_iter().collect();
-    Ok(repo.changed_paths(start, tip)?.iter().any(|path| before.contains(path)))
+    Ok(repo.former_tips(&change.branch)?.contains(seen)
+        && change_start::edits_a_file_of(repo, (start, tip), (&change.start, seen))?)
 }
 
 /// Brings the journal up to what [`read`] found.

@@ -4,6 +4,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use super::change_start;
 use crate::domain::event::Change;
 use crate::domain::history::History;
 use crate::domain::object_id::{CommitId, TreeId};
@@ -14,6 +15,8 @@ use crate::error::Result;
 use crate::system::git::{Identity, Logged, Merge, NewCommit, Repo};
 use crate::workspace::commit;
 
+/// The message of a merge that takes nothing from its second parent.
+pub const KEEPS_PUBLISHED: &str = "Keep the published commits that this branch has replaced\n";
 const CO_AUTHOR: &str = "Co-authored-by: ";
 
 /// A task's change as its branch has it now: the difference from `start` to `tip`.
@@ -51,10 +54,16 @@ impl TaskChange<'_> {
         who: &Identity,
         onto: &CommitId,
     ) -> Result<Result<CleanCommits, Vec<String>>> {
-        match repo.apply(onto, self.start, self.tip)? {
+        match repo.apply(onto, &self.fork_from(repo, onto)?, self.tip)? {
             Merge::Clean { tree } => self.rebuild(repo, who, &[onto], &tree).map(Ok),
             Merge::Conflict { paths, .. } => Ok(Err(paths)),
         }
+    }
+
+    /// Where the part of the change that `onto` lacks begins.
+    pub fn fork_from(&self, repo: &Repo, onto: &CommitId) -> Result<CommitId> {
+        let merged = change_start::merged_part(repo, self.history, (self.start, self.tip), onto)?;
+        Ok(merged.unwrap_or_else(|| self.start.clone()))
     }
 
     /// Replaces the branch's commits with clean ones that have the same files, and gives its new
@@ -169,7 +178,15 @@ impl TaskChange<'_> {
         let starts = self.history.starts.iter().chain([self.start]);
         let mut commits =
             repo.commits_beyond(self.tip, &Vec::from_iter(starts.chain(parents.iter().copied())))?;
-        commits.retain(|commit| commit.parents.len() == 1);
+        let mut wanted = HashSet::from([self.tip]);
+        for commit in commits.iter().rev() {
+            let followed = if commit.message == KEEPS_PUBLISHED { 1 } else { usize::MAX };
+            if wanted.contains(&commit.id) {
+                wanted.extend(commit.parents.iter().take(followed));
+            }
+        }
+        let wanted: HashSet<CommitId> = wanted.into_iter().cloned().collect();
+        commits.retain(|commit| commit.parents.len() == 1 && wanted.contains(&commit.id));
         Ok(commits)
     }
 
@@ -253,6 +270,9 @@ fn take_apart<'c>(
         if repo.has_change(base, &commit.parents[0], &commit.id)? {
             continue;
         }
+        if overlaps_base(repo, base, commit)? {
+            return Ok(None);
+        }
         let Merge::Clean { tree: without } = repo.apply(&rest, &commit.id, &commit.parents[0])?
         else {
             return Ok(None);
@@ -269,6 +289,19 @@ fn take_apart<'c>(
     }
     commits.reverse();
     Ok(Some((rest, commits)))
+}
+
+/// Whether `base` has a part of `commit` already, or conflicts with it. Taking it out of a tree
+/// would then undo something of the base's.
+fn overlaps_base(repo: &Repo, base: &CommitId, commit: &Logged) -> Result<bool> {
+    let Some(fork) = repo.merge_base(base, &commit.id)?.filter(|fork| fork != base) else {
+        return Ok(false);
+    };
+    let edited = repo.changed_paths(&commit.parents[0], &commit.id)?;
+    let (in_conflict, lacking) =
+        (repo.conflicts(base, &fork, &commit.id)?, repo.changed_paths(base, &commit.id)?);
+    let lacking: HashSet<String> = lacking.into_iter().collect();
+    Ok(edited.iter().any(|path| in_conflict.contains(path) || !lacking.contains(path)))
 }
 
 fn is_by_cq(commit: &Logged) -> bool {

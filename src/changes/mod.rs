@@ -1,7 +1,7 @@
 //! Finished changes: where each stands, and putting them on a base or on one another.
 
 pub mod branch;
-mod change_start;
+pub mod change_start;
 pub mod clean_commits;
 pub mod merge_set;
 pub mod merge_verifier;

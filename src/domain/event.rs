@@ -167,6 +167,9 @@ pub struct Change {
     /// Files left with conflict markers when the work was brought onto `start`.
     #[serde(default)]
     pub conflicts: Vec<String>,
+    /// The start and tip of earlier work of the task's that the base had by then, so `start` has too.
+    #[serde(default)]
+    pub merged_work: Option<(CommitId, CommitId)>,
 }
 
 impl Change {

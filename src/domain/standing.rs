@@ -107,8 +107,8 @@ impl TaskStanding {
         let own = match &self.standing {
 Standing::Passed | Standing::Review | Standing::Failed | Standing::Clashing => None,
 Standing::Landed(_) => self.later_commits.as_ref().map(|tip| {
-let pick = text::code(&format!("git cherry-pick {}..{}", work.tip.short(), tip.short()));
-format!("{} has commits from after the landing, which cq does not land; take them with {pick}", work.branch)
+let see = text::code(&format!("git diff {} {}", work.tip.short(), tip.short()));
+format!("{} has changed since, and cq does not land a task twice; {see} shows what the base lacks", work.branch)
 }),
 Standing::Moved => Some("its branch has changed since it was checked".into()),
 Standing::Stale(names) => {

@@ -66,11 +66,9 @@ fn a_merge_that_was_only_tried_takes_nothing_out_of_the_change() {
         assert_eq!(files(&world, "main"), "doc feature", "{merge}");
     }
     let world = after_night("", &[("a", "touch feature")]);
-    sh(
-        &world,
-        "git switch -q auto/a; touch doc; git add doc; git commit -qm Doc; git switch -q main; git merge -q auto/a~",
-    );
-    world.cq(&["check", "a"]).exits(0);
+    commit_on(&world, "a", "touch doc");
+    world.git(&["merge", "-q", "auto/a~"]);
+    world.report();
     sh(&world, "git reset -q --hard HEAD~");
     world.cq(&["land", "--all"]).exits(0);
     assert_eq!(files(&world, "main"), "doc feature");
@@ -169,7 +167,7 @@ fn commits_after_a_landing_are_named_and_never_collected() {
     world.cq(&["land", "a"]).exits(0);
     commit_on(&world, "a", "touch later");
 
-    assert_has(&world.cq(&["land", "a"]).exits(1).stderr, "take them with `git cherry-pick");
+    assert_has(&world.cq(&["land", "a"]).exits(1).stderr, "auto/a has changed since");
     assert_has(&world.cq(&["chat", "a"]).exits(2).stderr, "a has landed");
 
     world.cq(&["gc"]).exits(0);
@@ -254,4 +252,86 @@ fn nothing_is_built_on_a_parent_until_that_is_checked() {
 
     assert_matches(&world.task("c"), json!({"waiting": {"reason": "dependency"}}));
     assert_eq!((world.calls("c"), &world.task("d")["outcome"]), (0, &json!("pass")));
+}
+
+#[test]
+fn a_reworded_commit_that_was_tried_on_the_base_is_still_the_tasks() {
+    let world = after_night("", &[("a", "touch feature")]);
+    sh(&world, "git switch -q auto/a; git commit -q --amend -m 'Add the feature'");
+    sh(&world, "git merge -q auto/a; git reset -q --hard ORIG_HEAD");
+    commit_on(&world, "a", "touch fix");
+
+    world.cq(&["land", "--all"]).exits(0);
+
+    assert_eq!(files(&world, "main"), "feature fix");
+}
+
+#[test]
+fn what_follows_a_merge_that_was_kept_lands_on_top_of_it() {
+    let world = after_night("", &[("a", "touch a junk"), ("b", "touch b litter")]);
+    world.step("a", "rm junk; echo more >a");
+    world.cq(&["retry", "a"]).exits(0);
+    commit_on(&world, "b", "rm litter");
+    world.cq(&["check", "b"]).exits(0);
+    sh(&world, "git merge -q auto/a; git merge -q --no-edit auto/b~");
+    world.cq(&["night"]).exits(0);
+
+    world.cq(&["land", "--all"]).exits(0);
+
+    assert_eq!([files(&world, "main"), read(&world.repo.join("a"))], ["a b", "more\n"]);
+}
+
+#[test]
+fn an_earlier_landing_of_a_task_is_not_its_new_work() {
+    let world = after_night("", &[("a", "echo $n >a")]);
+    world.cq(&["land", "a"]).exits(0);
+    world.cq(&["retry", "a", "--fresh"]).exits(0);
+    world.step("a", "echo $n >a; finish 'Once more.'");
+    world.cq(&["night"]).exits(0);
+
+    sh(
+        &world,
+        "GIT_COMMITTER_DATE=\"$(($(date +%s) + 60)) +0000\" git commit -q --amend --no-edit",
+    );
+
+    assert_eq!(world.json(&["land", "--all"])["landed"], json!(["a"]));
+}
+
+#[test]
+fn a_childs_change_has_a_fixup_of_its_parent_but_not_the_parents_own_commits() {
+    let world = stack();
+    world.commit(&[("other", "")]);
+    sh(
+        &world,
+        "git switch -q auto/b; echo fixed >a; git commit -qa --fixup auto/a; GIT_EDITOR=true git rebase -qi --autosquash main",
+    );
+    world.cq(&["land", "--all"]).exits(0);
+    assert_eq!(read(&world.repo.join("a")), "fixed\n");
+
+    let world = stack();
+    commit_on(&world, "a", "touch debug");
+    sh(&world, "git switch -q auto/b; git merge -q --no-edit auto/a");
+    retry(&world, "a", "rm debug junk");
+    world.cq(&["land", "--all"]).exits(0);
+    assert_eq!(files(&world, "main"), "a b");
+}
+
+#[test]
+fn a_published_branch_does_not_undo_the_work_that_it_has_dropped() {
+    let (world, _mock) = hosted("push = true");
+    queue(&world, &[("a", "touch a"), ("b after a", "touch b"), ("c", "touch c")]);
+    world.cq(&["night"]).exits(0);
+    let first_try = world.git(&["rev-parse", "auto/c"]);
+    world.cq(&["retry", "b"]).exits(0);
+    world.cq(&["edit", "b", "--set", "after="]).exits(0);
+    world.cq(&["night"]).exits(0);
+    sh(&world, &format!("{} land a; git push -q origin main", env!("CARGO_BIN_EXE_cq")));
+    retry(&world, "c", "touch worse");
+    sh(&world, &format!("git switch -qC auto/c {first_try}; git commit -q --amend -m 'Add c'"));
+    world.cq(&["night"]).exits(0);
+    let before = world.git(&["rev-parse", "main"]);
+
+    world.cq(&["land", "--all"]).exits(0);
+
+    assert_eq!(landed_since(&world, &before), "[Task b] A b [Add c] A c");
 }

@@ -1,9 +1,11 @@
 //! Whether a task's change is in the history of its base, or of that base's upstream.
 
+use std::collections::HashSet;
 use std::rc::Rc;
 
 use super::bases::BaseCopies;
 use super::{FinishedTask, LandingPlace, Standings};
+use crate::changes::change_start;
 use crate::domain::event::Change;
 use crate::domain::object_id::CommitId;
 use crate::domain::standing::{Standing, Work};
@@ -40,12 +42,9 @@ impl Standings<'_> {
         }
         for name in base_names(item, place, change) {
             for amended in repo.amendments_of(name, commit)? {
-                if self
-                    .bases
-                    .history(repo, name, BaseCopies::LocalAndUpstream)?
-                    .contains(repo, &amended)?
-                {
-                    return Ok(Some(Standing::Landed(Some(amended))));
+                let base = self.bases.history(repo, name, BaseCopies::LocalAndUpstream)?;
+                if let Some(commit) = find_commit(base, repo, change.since(), &amended)? {
+                    return Ok(Some(Standing::Landed(Some(commit))));
                 }
             }
         }
@@ -140,6 +139,23 @@ impl Standings<'_> {
     }
 }
 
+/// `commit` itself, or its copy after a rebase.
+fn find_commit(
+    base: &mut BaseHistory,
+    repo: &Repo,
+    since: &CommitId,
+    commit: &CommitId,
+) -> Result<Option<CommitId>> {
+    let parent = repo
+        .has_commit(commit)
+        .then(|| repo.logged(commit))
+        .transpose()?
+        .and_then(|it| it.parents.into_iter().next());
+    let Some(start) = &parent else { return Ok(None) };
+    let found = base.find(repo, &SoughtChange { since, start, tip: commit })?;
+    Ok(found.map(|(FoundChange::Merged(commit) | FoundChange::Copied(commit))| commit))
+}
+
 fn has_landing(history: &mut BaseHistory, repo: &Repo, task: &FinishedTask) -> Result<bool> {
     if let Standing::Landed(Some(landing)) = &task.found.standing
         && history.contains(repo, landing)?
@@ -178,6 +194,15 @@ fn search(
     let sought = SoughtChange { since, start: &work.start, tip: &work.tip };
     let is_readable = repo.has_commit(&work.start) && repo.has_commit(&work.tip);
     let found = if is_readable { base.find(repo, &sought)? } else { None };
+    if let Some(FoundChange::Copied(commit)) = &found
+        && let Some(merged) =
+            change_start::merged_part(repo, history, (&work.start, &work.tip), commit)?
+        && !repo.has_change(commit, &merged, &work.tip)?
+        && base.find(repo, &SoughtChange { start: &merged, ..sought })?.is_none()
+    {
+        // The rest of the branch takes back some of the part that was merged.
+        return Ok(None);
+    }
     let named = base.naming(repo, since, &item.id)?;
     let has_passed = history.verdict.as_ref().is_some_and(|verdict| verdict.outcome.is_usable());
     let landing = history.landed.as_ref().and_then(|landed| landed.commit.as_ref());
@@ -192,7 +217,10 @@ fn search(
         (None, Some(named)) => match landing {
             Some(landing) if repo.has_commit(landing) && repo.contains(landing, &named)? => None,
             Some(_) => Some(named),
-            None if is_branch_lost || (has_passed && is_later_copy(repo, &named, work)?) => {
+            None if !is_readable => Some(named).filter(|_| is_branch_lost),
+            None if (is_branch_lost || has_passed)
+                && is_reworked_copy(repo, &named, work, is_branch_lost)? =>
+            {
                 Some(named)
             }
             None => None,
@@ -201,8 +229,22 @@ fn search(
     })
 }
 
-/// Whether `named` can be the whole of `work`, picked or squashed with a conflict resolved.
-fn is_later_copy(repo: &Repo, named: &CommitId, work: &Work) -> Result<bool> {
-    let tip = repo.logged(&work.tip)?;
-    Ok(tip.parents == [work.start.clone()] && repo.logged(named)?.committed_at > tip.committed_at)
+/// Whether `named` is all of `work` with a conflict resolved, and not another attempt at the task.
+/// A pick keeps the time of writing. A squash does not, and counts once the user deletes the branch.
+fn is_reworked_copy(
+    repo: &Repo,
+    named: &CommitId,
+    work: &Work,
+    is_branch_lost: bool,
+) -> Result<bool> {
+    let (named, tip) = (repo.logged(named)?, repo.logged(&work.tip)?);
+    let Some(parent) = named.parents.first() else { return Ok(false) };
+    let is_picked = tip.parents == [work.start.clone()]
+        && named.written_at == tip.written_at
+        && named.committed_at > tip.committed_at
+        && named.message.starts_with(tip.message.trim_end());
+    let (theirs, ours) =
+        (repo.changed_paths(parent, &named.id)?, repo.changed_paths(&work.start, &work.tip)?);
+    Ok((is_picked || is_branch_lost)
+        && HashSet::<&String>::from_iter(&theirs).is_superset(&ours.iter().collect()))
 }

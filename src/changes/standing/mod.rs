@@ -159,11 +159,19 @@ impl<'a> Standings<'a> {
         if lost.is_some() {
             refuse_another_clone(repo, change)?;
         }
-        // What has landed once is looked for as it was then, whatever its branch has gained since.
-        let sought = if history.landed.is_some() { &last_seen } else { &work };
-        if let Some(commit) = self.find_landing(item, &place, sought, lost.is_some())? {
-            let (is_checked, work) = (!has_moved(repo, history, sought)?, sought.clone());
-            return found(Standing::Landed(Some(commit)), State::Landed, is_checked, Some(work));
+        // What cq last saw may have landed, whatever the branch has gained since.
+        let is_new = (&work.start, &work.tip) != (&last_seen.start, &last_seen.tip);
+        let newer = Some(&work).filter(|_| is_new && history.landed.is_none());
+        for sought in newer.into_iter().chain([&last_seen]) {
+            if let Some(commit) = self.find_landing(item, &place, sought, lost.is_some())? {
+                let (is_checked, work) = (!has_moved(repo, history, sought)?, sought.clone());
+                return found(
+                    Standing::Landed(Some(commit)),
+                    State::Landed,
+                    is_checked,
+                    Some(work),
+                );
+            }
         }
 
         let outcome = history.verdict.as_ref().map(|verdict| verdict.outcome);
@@ -342,11 +350,11 @@ fn commits_after_landing(repo: &Repo, base: &str, landed: &Work) -> Result<Optio
     let Some(tip) = repo.branch_tip(&landed.branch)?.filter(|tip| *tip != landed.tip) else {
         return Ok(None);
     };
-    if !repo.has_commit(&landed.tip) || !repo.contains(&tip, &landed.tip)? {
+    if !repo.has_commit(&landed.tip) || !repo.former_tips(&landed.branch)?.contains(&landed.tip) {
         return Ok(None);
     }
     for base_tip in repo.base_tips(base)? {
-        if repo.has_change(&base_tip, &landed.tip, &tip)? {
+        if repo.contains(&base_tip, &tip)? || repo.has_change(&base_tip, &landed.tip, &tip)? {
             return Ok(None);
         }
     }

@@ -138,7 +138,8 @@ impl Standings<'_> {
             return Ok(recorded);
         }
         // A merge writes objects, which a command that may only read the repository cannot.
-        let paths = place.repo.conflicts(&base, change.start, change.tip).unwrap_or_default();
+        let fork = change.fork_from(&place.repo, &base)?;
+        let paths = place.repo.conflicts(&base, &fork, change.tip).unwrap_or_default();
         if paths.is_empty() {
             return Ok(recorded.filter(|clash| clash.reason == Clash::Verify));
         }

@@ -4,7 +4,7 @@
 use super::origin::{Origin, Origins};
 use super::outgoing;
 use crate::changes::branch::{self, BranchContent};
-use crate::changes::clean_commits::TaskChange;
+use crate::changes::clean_commits::{KEEPS_PUBLISHED, TaskChange};
 use crate::domain::event::{Change, Event};
 use crate::domain::object_id::CommitId;
 use crate::domain::text;
@@ -115,13 +115,27 @@ impl<'a> PublishedBranch<'a> {
     }
 
     fn take_in(&mut self, theirs: &CommitId) -> Result<()> {
-        let joined = self.joined_with(theirs)?;
-        if joined == self.tip {
-            return Ok(());
+        let repo = &self.origin.repo;
+        // What the user has amended or dropped here must not come back from cq's own earlier push.
+        if let Some(pushed) =
+            self.item.history.pushed.as_ref().filter(|pushed| repo.has_commit(pushed))
+            && repo.contains(theirs, pushed)?
+            && !repo.contains(&self.tip, pushed)?
+        {
+            let tree = repo.tree_of(&self.tip)?;
+            self.move_to(
+                repo.commit(&repo.preflight()?, &tree, &[&self.tip, pushed], KEEPS_PUBLISHED)?.id,
+            )?;
+            self.record_tip()?;
         }
-        let ours = std::mem::replace(&mut self.tip, joined);
+        self.move_to(self.joined_with(theirs)?)
+    }
+
+    fn move_to(&mut self, tip: CommitId) -> Result<()> {
+        let old = std::mem::replace(&mut self.tip, tip);
         match self.is_here {
-            true => self.origin.repo.move_branch(&self.recorded.branch, Some(&ours), &self.tip),
+            _ if old == self.tip => Ok(()),
+            true => self.origin.repo.move_branch(&self.recorded.branch, Some(&old), &self.tip),
             false => self.record_tip(),
         }
     }
@@ -139,19 +153,13 @@ impl<'a> PublishedBranch<'a> {
             Err(Error::failed(what).hint(format!("cd \"$(cq open {id})\" && git merge {there}")))
         };
         let last_pushed = history.pushed.as_ref().unwrap_or(ours);
-        let has_kept_pushed = repo.contains(theirs, last_pushed)?;
-        // What the user has amended or dropped here must not come back from cq's own earlier push.
-        let is_rewritten_here = has_kept_pushed && !repo.contains(ours, last_pushed)?;
-        if repo.contains(theirs, ours)? && !is_rewritten_here {
+        if repo.contains(theirs, ours)? {
             Ok(theirs.clone())
-        } else if has_kept_pushed || history.pushed.is_none() {
+        } else if repo.contains(theirs, last_pushed)? || history.pushed.is_none() {
             if repo.contains(ours, theirs)? {
                 return Ok(ours.clone());
             }
-            let fork = repo
-                .merge_base(ours, theirs)?
-                .filter(|_| !is_rewritten_here)
-                .unwrap_or_else(|| last_pushed.clone());
+            let fork = repo.merge_base(ours, theirs)?.unwrap_or_else(|| last_pushed.clone());
             match repo.apply(ours, &fork, theirs)? {
                 Merge::Clean { tree } => Ok(repo
                     .commit(

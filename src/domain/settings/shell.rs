@@ -4,9 +4,13 @@
 use serde_json::{Value as Json, json};
 
 use super::{Setting, Value};
+use crate::domain::text;
 
 /// `set -e` lets `build && test` fail unnoticed. This function fails in its place, and keeps `$?`.
 const CHECK: &str = "cq_check_status";
+const CHECK_BODY: &str = r#"set -- $? "$1"
+[ $1 = 0 ] || printf 'cq: every command must succeed, and this one failed: %s\n' "$2" >&2
+return $1"#;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Shell {
@@ -49,20 +53,22 @@ impl Shell {
             Self::Script(text) => text,
         };
         let (mut script, mut command) =
-            (format!("set -e; {CHECK}() {{ return $?; }}\n"), String::new());
+            (format!("set -e; {CHECK}() {{ {CHECK_BODY}; }}\n"), String::new());
+        let check =
+            |command: &str| format!("{CHECK} {}", text::shell_word(&text::one_line(command, 100)));
         for part in format!("{text}\n").split_inclusive(['\n', ';']) {
             script += part;
             command += part;
+            let is_escaped =
+                part.trim_end_matches(';').bytes().rev().take_while(|it| *it == b'\\').count() % 2
+                    == 1;
             // An open quote, block or here-document, or a last `\`, would swallow the brace.
             if part.ends_with('\n') && is_valid(&format!("{{ {command}}}"))? {
-                script.extend([CHECK, "\n"]);
-                command.clear();
-            } else if part.ends_with(';')
-                && !part.ends_with("\\;")
-                && is_valid(&format!("{{ {command}\n}}"))?
+                script += &format!("{}\n", check(&std::mem::take(&mut command)));
+            } else if part.ends_with(';') && !is_escaped && is_valid(&format!("{{ {command}\n}}"))?
             {
                 // This stays on the line, in case the `;` is in a comment.
-                script.extend([" ", CHECK, ";"]);
+                script += &format!(" {};", check(&command));
             }
         }
         Ok(script)

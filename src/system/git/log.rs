@@ -16,7 +16,8 @@ pub struct Logged {
     pub author: String,
     pub message: String,
     pub is_signed: bool,
-    /// In seconds since 1970.
+    /// These two are in seconds since 1970.
+    pub written_at: i64,
     pub committed_at: i64,
 }
 
@@ -35,6 +36,7 @@ impl Repo {
             parents: commit.parent_ids().map(CommitId::new).collect(),
             author: format!("{} <{}>", lossy(author.name_bytes()), lossy(author.email_bytes())),
             message: lossy(commit.message_bytes()),
+            written_at: author.when().seconds(),
             committed_at: commit.time().seconds(),
             is_signed: ["gpgsig", "gpgsig-sha256"]
                 .iter()
