@@ -159,6 +159,13 @@ fn a_landing_that_is_amended_or_picked_by_hand_has_landed() {
     );
 
     assert_eq!(["a", "b"].map(|id| world.task(id)["standing"].clone()), ["landed", "landed"]);
+
+    world.report();
+    sh(
+        &world,
+        "git switch -qc theirs main~3; touch theirs; git add -A; git commit -qm Theirs; git rebase -q theirs main",
+    );
+    assert_eq!(world.task("a")["standing"], "landed");
 }
 
 #[test]

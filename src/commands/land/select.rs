@@ -57,13 +57,13 @@ pub fn checked_tasks(
 
 fn all(standings: &mut Standings<'_>, landing: &mut Landing) -> Result<Vec<Rc<FinishedTask>>> {
     for settled in settle::all(standings, Scope::All)? {
-        let standing = standings.by_id(&settled.id)?.map(|task| task.found.standing.clone());
-        match standing {
-            Some(Standing::Landed(_)) => landing.add_already_landed(&settled.id),
-            Some(Standing::Gone(why)) => {
-                landing.refuse(&settled.id, Obstacle::Gone, format!("{why}, so it is rejected"))
+        let Some(task) = standings.by_id(&settled.id)? else { continue };
+        match &task.found.standing {
+            Standing::Landed(_) => note_landed(&task, landing),
+            Standing::Gone(why) => {
+                landing.refuse(task.id(), Obstacle::Gone, format!("{why}, so it is rejected"))
             }
-            Some(_) | None => {}
+            _ => {}
         }
     }
     let mut tasks = standings.in_folder(State::Done)?;
@@ -118,18 +118,20 @@ fn named(
                     .hint(format!("`cq retry {id}`, or `cq check {id}` if the cause has gone")));
             }
             (_, None) => return refuse("changed no files, so it cannot land".into(), "show"),
-            (Standing::Landed(_), Some(_)) => match task.found.news() {
-                Some(news) => landing.refuse(
-                    id,
-                    Obstacle::Blocked,
-                    format!("it has landed already, and {news}"),
-                ),
-                None => landing.add_already_landed(id),
-            },
+            (Standing::Landed(_), Some(_)) => note_landed(&task, landing),
             (_, Some(_)) => tasks.push(task),
         }
     }
     Ok(tasks)
+}
+
+fn note_landed(task: &FinishedTask, landing: &mut Landing) {
+    match task.found.news() {
+        Some(news) => {
+            landing.refuse(task.id(), Obstacle::Blocked, format!("it has landed already; {news}"))
+        }
+        None => landing.add_already_landed(task.id()),
+    }
 }
 
 fn check_again(checker: &mut Checker<'_>, task: &FinishedTask, landing: &mut Landing) {

@@ -35,19 +35,21 @@ impl Repo {
             .collect())
     }
 
-    /// What `git commit --amend` on `branch` has made of `commit`, oldest first.
+    /// What `git commit --amend` on `branch` has made of `commit`, oldest first, and `commit` itself
+    /// if it was made that way.
     pub fn amendments_of(&self, branch: &str, commit: &CommitId) -> Result<Vec<CommitId>> {
-        let mut versions = vec![commit.clone()];
+        let mut versions = Vec::new();
         if self.branch_tip(branch)?.is_some() {
             for entry in self.raw.reflog(&format!("{BRANCHES}{branch}"))?.iter().rev() {
                 let is_amend =
                     entry.message_bytes().is_some_and(|said| said.starts_with(b"commit (amend)"));
-                if is_amend && versions.contains(&CommitId::new(entry.id_old())) {
-                    versions.push(CommitId::new(entry.id_new()));
+                let (old, new) = (CommitId::new(entry.id_old()), CommitId::new(entry.id_new()));
+                if is_amend && (old == *commit || new == *commit || versions.contains(&old)) {
+                    versions.push(new);
                 }
             }
         }
-        Ok(versions.split_off(1))
+        Ok(versions)
     }
 
     /// The name and tip of each remote's branch, such as `origin/main`, as it was last seen.
