@@ -22,7 +22,7 @@ fn the_checkout_its_git_folder_and_the_home_are_read_only() {
         )
     };
     let before = state();
-    world.queue("a", &format!("---\nsetup: {:?}\n---\nTask", format!("{attempts}; true")));
+    world.queue("a", &format!("---\nsetup: {:?}\n---\nTask", format!("({attempts}) || true")));
     world.step("a", &format!("echo edit >>README.md; {attempts}"));
 
     world.cq(&["night"]).exits(0);
