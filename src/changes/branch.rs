@@ -66,11 +66,12 @@ pub fn read(
         let start = change_start::without_merged_work(repo, change, base, change.start.clone())?;
         return Ok(BranchContent::Holds { start, tip });
     }
-    let base_tips = repo.base_tips(base)?;
+    let bases = &history.base_names(base);
+    let base_tips = change_start::tips_of(repo, bases)?;
     let known: Vec<&CommitId> = history.starts.iter().chain(&base_tips).collect();
     let commits = repo.commits_beyond(&tip, &known)?;
     let start =
-        BranchNow { repo, id, history, recorded: change, base, tip: &tip, commits: &commits }
+        BranchNow { repo, id, history, recorded: change, bases, tip: &tip, commits: &commits }
             .start()?;
     let is_the_tasks = (repo.has_commit(seen) && repo.contains(&tip, seen)?)
         || commits.iter().any(|commit| names_task(commit, id))
@@ -157,10 +158,24 @@ fn is_free(repo: &Repo, branch: &str) -> Result<bool> {
     Ok(repo.branch_tip(branch)?.is_none() && repo.branches(&format!("{branch}/"))?.is_empty())
 }
 
-/// The name under `refs/cq/` that keeps a landed task's work after its branch has gone, in case
-/// the landing is undone.
-pub fn landed_ref(id: &TaskId) -> String {
-    format!("landed/{}", id.branch())
+/// Keeps a landed task's work after its branch has gone, in case the landing is undone.
+pub fn keep_landed(repo: &Repo, id: &TaskId, start: &CommitId, tip: &CommitId) -> Result<()> {
+    let [tip_ref, start_ref] = landed_refs(id);
+    repo.keep(&tip_ref, tip)?;
+    // A stand-in is not in the tip's history.
+    if repo.has_commit(start) && !repo.contains(tip, start)? {
+        repo.flush_commits([start])?;
+        repo.keep(&start_ref, start)?;
+    }
+    Ok(())
+}
+
+pub fn forget_landed(repo: &Repo, id: &TaskId) -> Result<()> {
+    landed_refs(id).iter().try_for_each(|name| repo.forget(name))
+}
+
+fn landed_refs(id: &TaskId) -> [String; 2] {
+    ["landed", "landed-start"].map(|folder| format!("{folder}/{}", id.branch()))
 }
 
 pub fn missing(id: &TaskId) -> Error {

@@ -17,8 +17,8 @@ pub struct BranchNow<'a> {
     pub id: &'a TaskId,
     pub history: &'a History,
     pub recorded: &'a Change,
-    /// The name of the branch that the change is for.
-    pub base: &'a str,
+    /// The names of the branches that the change is for, and was made or checked for.
+    pub bases: &'a [&'a str],
     pub tip: &'a CommitId,
     /// Its commits that neither the base nor any recorded start has, oldest first.
     pub commits: &'a [Logged],
@@ -35,7 +35,10 @@ impl BranchNow<'_> {
             of_parents.extend(self.newest_among(repo.former_tips(&parent.branch())?, &own));
         }
         // Without this, what the user has dropped from the base would count as the task's.
-        let dropped = self.newest_among(repo.former_base_tips(self.base)?, &own);
+        let mut dropped = Vec::new();
+        for base in self.bases {
+            dropped.extend(self.newest_among(repo.former_base_tips(base)?, &own));
+        }
 
         let mut start = has_recorded.then(|| recorded.clone());
         for other in self
@@ -70,7 +73,7 @@ impl BranchNow<'_> {
     /// The newest commits that the branch shares with the base and with its upstream.
     fn shared_with_base(&self, has_recorded: bool) -> Result<Vec<CommitId>> {
         let mut shared = Vec::new();
-        for base_tip in self.repo.base_tips(self.base)? {
+        for base_tip in tips_of(self.repo, self.bases)? {
             let Some(common) = self.repo.merge_base(&base_tip, self.tip)? else { continue };
             // The user may have merged the task only to try it, and can take that back.
             let gained = || self.repo.commits_beyond(&common, &[&self.recorded.start]);
@@ -154,6 +157,11 @@ impl BranchNow<'_> {
         }
         Ok(copy.map_or(start, |copy| copy.id.clone()))
     }
+}
+
+/// The tips of these base branches and of their upstreams.
+pub fn tips_of(repo: &Repo, bases: &[&str]) -> Result<Vec<CommitId>> {
+    Ok(bases.iter().map(|base| repo.base_tips(base)).collect::<Result<Vec<_>>>()?.concat())
 }
 
 /// `start` without the task's earlier work, once the base has lost that again.

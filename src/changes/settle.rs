@@ -187,7 +187,7 @@ pub fn mark_landed(
     let mut journal = home.journal(&file.id)?;
     journal.hold_back();
     if repo.has_commit(change.tip) {
-        repo.keep(&branch::landed_ref(&file.id), change.tip)?;
+        branch::keep_landed(repo, &file.id, change.start, change.tip)?;
         branch::record(repo, &mut journal, change.start, change.tip)?;
     }
     journal.append(Event::Landed(landed))?;

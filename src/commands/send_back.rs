@@ -95,7 +95,7 @@ fn set_aside(repo: &Repo, config: &Config, item: &Item, change: &Change) -> Resu
             last_seen.map(|tip| commit::save(repo, branch, tip)).transpose()?;
         }
     }
-    repo.forget(&branch::landed_ref(id))
+    branch::forget_landed(repo, id)
 }
 
 /// What to tell the agent of a clash, once all that the task clashed with is in the base.

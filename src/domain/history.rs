@@ -228,6 +228,18 @@ impl History {
         self.ended_at = None;
     }
 
+    /// The branches that the change landed on, is for `now`, and was made or checked for.
+    pub fn base_names<'a>(&'a self, now: &'a str) -> Vec<&'a str> {
+        let landed_on = self.landed.as_ref().and_then(|landed| landed.base.as_deref());
+        let about = self.verdict.as_ref().and_then(|verdict| verdict.about.as_ref());
+        let made_for = self.change.as_ref().map(Change::base_name);
+        let mut names = Vec::new();
+        for name in [landed_on, Some(now), made_for, about.map(|about| about.base.as_str())] {
+            names.extend(name.filter(|name| !names.contains(name)));
+        }
+        names
+    }
+
     fn end(&mut self, at: Time, verdict: Verdict) {
         self.ended_on = self.work().map(|(change, tip)| (change.start.clone(), tip.clone()));
         if verdict.outcome == Outcome::Blocked {

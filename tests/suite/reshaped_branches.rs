@@ -95,6 +95,37 @@ fn what_a_child_merged_from_the_base_is_not_its_own() {
 }
 
 #[test]
+fn what_was_merged_from_one_base_is_not_the_tasks_own_on_another() {
+    let world = after_night("", &[("a", "touch feature")]);
+    world.git(&["branch", "release"]);
+    world.commit(&[("mistake", "")]);
+    sh(&world, "git switch -q auto/a; git merge -q --no-edit main");
+    world.cq(&["config", "set", "base", "release"]).exits(0);
+    world.cq(&["check", "a"]).exits(0);
+    world.cq(&["config", "set", "base", "main"]).exits(0);
+    sh(&world, "git reset -q --hard HEAD~");
+
+    world.cq(&["land", "--all"]).exits(0);
+
+    assert_eq!(files(&world, "main"), "feature");
+}
+
+#[test]
+fn a_child_that_merged_the_base_can_be_undone_after_both_have_collected_garbage() {
+    let world = stack();
+    world.commit(&[("other", "")]);
+    sh(&world, "git switch -q auto/b; git merge -q --no-edit main");
+    world.cq(&["land", "--all"]).exits(0);
+    world.cq(&["gc"]).exits(0);
+    sh(&world, "git reflog expire --expire-unreachable=now --all; git gc -q --prune=now");
+
+    world.cq(&["undo"]).exits(0);
+
+    assert_eq!(world.json(&["land", "--all"])["landed"], json!(["a", "b"]));
+    assert_eq!(files(&world, "main"), "a b junk other");
+}
+
+#[test]
 fn a_parents_work_is_not_its_childs_after_a_rebase_or_a_squash() {
     for (reshape, subject) in [
         ("git rebase -q main auto/b", "Task b"),

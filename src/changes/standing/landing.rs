@@ -31,7 +31,7 @@ impl Standings<'_> {
             return Ok(was_moved_by_hand.then_some(Standing::Landed(None)));
         };
         let Some(commit) = &landed.commit else { return Ok(Some(Standing::Landed(None))) };
-        for name in base_names(item, place, change) {
+        for name in item.history.base_names(&place.base) {
             if self
                 .bases
                 .history(repo, name, BaseCopies::LocalAndUpstream)?
@@ -40,7 +40,7 @@ impl Standings<'_> {
                 return Ok(Some(Standing::Landed(Some(commit.clone()))));
             }
         }
-        for name in base_names(item, place, change) {
+        for name in item.history.base_names(&place.base) {
             for amended in repo.amendments_of(name, commit)? {
                 let base = self.bases.history(repo, name, BaseCopies::LocalAndUpstream)?;
                 if let Some(commit) = find_commit(base, repo, change.since(), &amended)? {
@@ -61,14 +61,13 @@ impl Standings<'_> {
         work: &Work,
         is_branch_lost: bool,
     ) -> Result<Option<CommitId>> {
-        let change = item.history.change.as_ref().expect("the task has a change");
         // With pull requests, a local merge is only the user trying the change out.
         let by_pull_request = settings_of(self.config, item).is_some_and(|settings| settings.pr);
         let reach = match by_pull_request && item.history.landed.is_none() {
             true => BaseCopies::Upstream,
             false => BaseCopies::LocalAndUpstream,
         };
-        for name in base_names(item, place, change) {
+        for name in item.history.base_names(&place.base) {
             let history = self.bases.history(&place.repo, name, reach)?;
             if let Some(commit) = search(history, &place.repo, item, work, is_branch_lost)? {
                 return Ok(Some(commit));
@@ -164,22 +163,6 @@ fn has_landing(history: &mut BaseHistory, repo: &Repo, task: &FinishedTask) -> R
     }
     let Some(work) = &task.found.work else { return Ok(true) };
     Ok(search(history, repo, &task.item, work, true)?.is_some())
-}
-
-/// A change has landed if it is on the branch that it landed on, is for now, or was made or checked for.
-fn base_names<'a>(item: &'a Item, place: &'a LandingPlace, change: &'a Change) -> Vec<&'a str> {
-    let landed_on = item.history.landed.as_ref().and_then(|landed| landed.base.as_deref());
-    let about = item.history.verdict.as_ref().and_then(|verdict| verdict.about.as_ref());
-    let checked_for = about.map(|about| about.base.as_str());
-    let mut names = Vec::new();
-    for name in
-        landed_on.into_iter().chain([place.base.as_str(), change.base_name()]).chain(checked_for)
-    {
-        if !names.contains(&name) {
-            names.push(name);
-        }
-    }
-    names
 }
 
 fn search(

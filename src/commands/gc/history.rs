@@ -140,7 +140,7 @@ impl Sweep<'_> {
             self.remove(RemovalKind::Task, id.as_str(), why, || {
                 // The file goes first: if a retry has just moved it, its journal must stay.
                 file.map(|file| home.put_away(&file)).transpose()?;
-                repo.map(|repo| repo.forget(&branch::landed_ref(&id))).transpose()?;
+                repo.map(|repo| branch::forget_landed(&repo, &id)).transpose()?;
                 files::remove(&home.task_logs(&id))
             });
         }
@@ -178,7 +178,7 @@ impl Sweep<'_> {
             task.filter(|_| fate == Fate::Landed && tip.is_some() && self.mode != GcMode::DryRun)
         {
             // If the landing is ever undone, the branch is made again from this.
-            repo.keep(&branch::landed_ref(task.id()), seen)?;
+            branch::keep_landed(&repo, task.id(), &change.start, seen)?;
         }
         let was_opened = self.clear_checkout(&repo, history, branch, seen, why)?;
         let is_free = was_opened || repo.checked_out_at(branch)?.is_none();
