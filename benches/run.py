@@ -263,6 +263,31 @@ def lanes(program: Path) -> None:
     )
 
 
+def beside(program: Path, other: Path) -> None:
+    """Time per task beside another build of cq, in alternating rounds."""
+    rows = []
+    for files, rounds in [(100, 15), (5_000, 7)]:
+        with rig(program, files) as ours, rig(other, files) as theirs:
+            pairs = []
+            for _ in range(rounds + 1):
+                for bench in [ours, theirs]:
+                    bench.agent(SPREAD_AGENT)
+                pairs.append([bench.night(TASKS) / TASKS for bench in [theirs, ours]])
+                for bench in [ours, theirs]:
+                    bench.clear_done()
+        # The first round also makes the slots.
+        before, now = (median(side) * 1000 for side in zip(*pairs[1:]))
+        ratios = [night / earlier for earlier, night in pairs[1:]]
+        spread = f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+        rows.append([f"{files:,}", f"{before:.0f}", f"{now:.0f}", spread])
+    table(["Files", "The other, ms", "This cq, ms", "Ratio"], rows)
+
+
+def disk_use(folders: list[Path]) -> float:
+    """In MB."""
+    return sum(file.lstat().st_blocks for dir in folders for file in dir.rglob("*")) * 512 / 1e6
+
+
 def project(program: Path, source: Path, edited: str) -> None:
     """A first night on a real project with its detected commands, beside the bash loop."""
     with rig(program) as bench:
@@ -275,12 +300,14 @@ def project(program: Path, source: Path, edited: str) -> None:
         bench.configure("")
         found = bench.cq("init", "--base", "main")
         check = " && ".join(command for command in [found["setup"], found["verify"]] if command)
-        bench.loop(1, check)  # Fills the package manager's download cache for both sides.
+        bench.loop(1, check)  # Fills the user's download cache, which only the loop uses.
         # Every turn of the loop does the same work, so a quarter of them are run.
         night, loop = bench.night(TASKS), bench.loop(TASKS // 4, check) * 4
+        homes = list(bench.home.glob("worktrees/*/*.home"))
+        caches = f"{len(homes)}, {disk_use(homes):.0f} MB"
     table(
-        ["Project", "Commands", "Loop, s", "cq, s", "Share of the loop's time"],
-        [[source.name, f"`{check}`", f"{loop:.0f}", f"{night:.0f}", f"{night / loop:.2f}"]],
+        ["Project", "Commands", "Loop, s", "cq, s", "Share of the loop's time", "Private homes"],
+        [[source.name, f"`{check}`", f"{loop:.0f}", f"{night:.0f}", f"{night / loop:.2f}", caches]],
     )
 
 
@@ -302,15 +329,18 @@ def main() -> None:
     parser.add_argument("cq", type=Path)
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(names)}")
     parser.add_argument("--project", nargs=2, action="append", default=[], metavar=("PATH", "FILE"))
+    parser.add_argument("--beside", type=Path, metavar="CQ", help="another build to compare with")
     args = parser.parse_args()
     if unknown := set(args.sections) - set(names):
         parser.error(f"no section is called {unknown.pop()}")
     program = args.cq.resolve()
     projects = [(Path(path).resolve(), edited) for path, edited in args.project]
     for section in SECTIONS:
-        if section.__name__ in args.sections or not (args.sections or projects):
+        if section.__name__ in args.sections or not (args.sections or projects or args.beside):
             print(f"{section.__doc__}\n", flush=True)
             section(program)
+    if args.beside:
+        beside(program, args.beside.resolve())
     for source, edited in projects:
         project(program, source, edited)
 

@@ -1,5 +1,5 @@
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    cq::system::process::supervise_if_asked().unwrap_or_else(cq::cli::main)
+    cq::system::process::help_if_asked().unwrap_or_else(cq::cli::main)
 }

@@ -45,7 +45,7 @@ pub fn run(
             folder
         }
     };
-    work(run, &RunDir::new(&run.run_env(None)?, Some(&folder), 0)?)
+    work(run, &RunDir::new(&run.run_env(None)?, Some(&folder))?)
 }
 
 pub fn ask(run: &mut Run<'_>, dir: &RunDir) -> Result<Verdict, Finish> {

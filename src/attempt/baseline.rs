@@ -84,7 +84,8 @@ fn hold_if_it_cannot_run(run: &Run<'_>, on_base: &Receipt) -> Result<(), Finish>
         run.resolved.task.own::<Shell>("verify").is_some() && failed.command.contains("./");
     let cannot_run = match failed.ending {
         _ if failed.step == Step::Setup => true,
-        CommandEnding::Refused => true,
+        // A test may have failed for a reason of its own, so the user can insist.
+        CommandEnding::Refused => !run.job.is_forced,
         CommandEnding::CouldNotStart => !is_tasks_own,
         CommandEnding::Passed
         | CommandEnding::Failed

@@ -77,6 +77,7 @@ impl Run<'_> {
             ("inputs", &inputs),
             ("instructions", settings.instructions.as_deref().unwrap_or_default()),
             ("outbox", &outbox),
+            ("sandboxed", if self.resolved.settings.sandbox { "yes" } else { "" }),
             ("request", self.journal.attempt.open.as_ref().map_or("", |round| &round.request)),
         ];
         values.extend(more);
@@ -210,6 +211,9 @@ impl Run<'_> {
             billing: reply.billing,
         };
         self.journal.append(Event::Spent(spend))?;
+        if let Some(refused) = called.ran.refused().filter(|_| !is_side_call) {
+            self.note(format!("the sandbox refused the agent {refused}"))?;
+        }
         Ok(called)
     }
 

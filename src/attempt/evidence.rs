@@ -16,7 +16,7 @@ use crate::domain::verdict::{CheckSettings, Evidence, Past, ProofRun, Replay, Ro
 use crate::domain::{prompt, text};
 use crate::error::Result;
 use crate::queue::projects;
-use crate::system::git::{NewCommit, Repo};
+use crate::system::git::{AddedSecret, NewCommit, Repo};
 use crate::workspace::commit::{MadeIn, NewWork, TaskBranch};
 use crate::workspace::verifier::Caches;
 
@@ -58,7 +58,7 @@ pub fn gather(
         return Ok(Some(evidence).filter(|_| !changes.is_empty()));
     }
 
-    evidence.inspection = inspect(run, workspace, &examined.start, &changes)?;
+    evidence.inspection = inspect(run, workspace, examined, &changes)?;
     if evidence.is_decisive() {
         return Ok(Some(evidence));
     }
@@ -209,7 +209,7 @@ fn join_rewrite(
 fn inspect(
     run: &Run<'_>,
     workspace: &Workspace,
-    start: &CommitId,
+    Examined { start, tip }: &Examined,
     changes: &[FileChange],
 ) -> Result<Inspection> {
     let settings = &run.resolved.settings;
@@ -224,8 +224,13 @@ fn inspect(
         workspace.repo.read(start, path).map_err(|error| unreadable.set(Some(error))).ok()?
     };
     let mut inspection = checks::inspect(changes, &rules, &read_base);
-    for found in inspection.findings.iter_mut().chain(&mut inspection.suspects) {
-        found.hunk = workspace.env.secrets.redact(&found.hunk).into_owned();
+    for secrets in [&workspace.env.secrets, &workspace.repo.flagged_lines(&run.journal)?] {
+        for AddedSecret { path, line } in workspace.repo.added_secrets(start, tip, secrets)? {
+            inspection.add_known_secret(path, line);
+        }
+        for found in inspection.findings.iter_mut().chain(&mut inspection.suspects) {
+            found.hunk = secrets.redact(&found.hunk).into_owned();
+        }
     }
     // A check that could not run is never a pass.
     unreadable.take().map_or(Ok(inspection), Err)

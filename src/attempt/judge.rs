@@ -143,7 +143,7 @@ fn ask<T: Answer>(
             Err(waiting) => return Ok(Asked::Failed(waiting.detail)),
         };
         let log = run.begin(step)?;
-        let dir = RunDir::new(&workspace.env, None, 0)?;
+        let dir = RunDir::new(&workspace.env, None)?;
         let mode = Mode::Ask { schema: &T::schema(), may_read_files: false };
         let called = run.call(&dir, &permit, step, (mode, prompt), &log)?;
         match (&called.reply.class, &called.ran.ending) {

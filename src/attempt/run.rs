@@ -8,6 +8,7 @@ use crate::domain::config::Resolved;
 use crate::domain::event::{Event, Route, Step};
 use crate::domain::history::History;
 use crate::domain::object_id::CommitId;
+use crate::domain::reach::{Grantee, Refusal};
 use crate::domain::receipt::Receipt;
 use crate::domain::schedule::{Reason, Waiting};
 use crate::domain::task::TaskId;
@@ -65,6 +66,11 @@ impl<'a> Run<'a> {
         let Assignment { home, config, stop, .. } = self.job;
         let mut env = RunEnv::new(home, config, &self.resolved.settings, repo, stop)?;
         env.variables.push(("CQ_TASK", self.id.as_str().into()));
+        // A task's own list replaces its project's.
+        let Resolved { task, .. } = self.resolved;
+        if env.grantee.is_none() || Refusal::KEYS.iter().any(|key| task.sets(key)) {
+            env.grantee = Some(Grantee::Task(self.id.clone()));
+        }
         Ok(Arc::new(env))
     }
 

@@ -8,9 +8,9 @@ use crate::domain::event::{Event, Status, Step, Verdict};
 use crate::domain::outcome::{Flag, Outcome};
 use crate::domain::provider::Stream;
 use crate::domain::{checks, hand_over, prompt, text};
-use crate::system::process::{Ending, Flow, Role, SHELL};
+use crate::system::process::{Ending, Flow, SHELL};
 use crate::system::store::files;
-use crate::workspace::agent;
+use crate::workspace::containment::Runner;
 use crate::workspace::run_dir::{Access, Launch, RunDir};
 
 pub fn run(run: &mut Run<'_>, dir: &RunDir) -> Result<Verdict, Finish> {
@@ -22,21 +22,21 @@ pub fn run(run: &mut Run<'_>, dir: &RunDir) -> Result<Verdict, Finish> {
     let mut words = shebang.split_whitespace().map(String::from);
     let interpreter = words.next().unwrap_or_else(|| SHELL.into());
     let log = run.begin(Step::Script)?;
-    let mut launch = Launch {
+    let launch = Launch {
+        runner: Runner::Script,
         program: Path::new(&interpreter),
         args: &words.chain([file.to_string_lossy().into_owned()]).collect::<Vec<_>>(),
-        env: dir.environment(Role::Command, |_| true),
+        env: dir.environment(Runner::Script)?,
         stdin: &prompt::inputs(&run.job.inputs),
         timeout: settings.agent_timeout,
         idle_timeout: Some(settings.idle_timeout),
         log: &log,
-        grants: Vec::new(),
+        outbox: Some(&run.outbox()),
         access: Access::Write,
     };
-    agent::offer_outbox(dir, &run.outbox(), &mut launch)?;
     run.has_prompted = true;
     let mut stdout = String::new();
-    let ran = dir.run(Step::Script, &launch, &mut |stream, line| {
+    let ran = dir.run(Step::Script, launch, &mut |stream, line| {
         if stream == Stream::Stdout && stdout.len() <= hand_over::MAX_BYTES {
             stdout.extend([line, "\n"]);
             (run.tell)(LaneEvent::Said(text::one_line(line, 200)));

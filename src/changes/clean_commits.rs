@@ -100,7 +100,7 @@ impl TaskChange<'_> {
         for commit in &commits {
             if commit.parents != [last.clone()]
                 || hand_over::without_secrets(&commit.message) != commit.message
-                || adds_hazard(repo, last, &commit.tree)?
+                || adds_hazard(repo, self.history, last, &commit.tree)?
             {
                 return Ok(false);
             }
@@ -209,7 +209,7 @@ impl TaskChange<'_> {
             edited_by_cq.extend(repo.changed_paths(&commit.parents[0], &commit.id)?);
         }
         // What is left must be cq's own work, and never the reverse of something that the base has.
-        if let Some((rest, own)) = take_apart(repo, base, tree, &by_hand)?
+        if let Some((rest, own)) = take_apart(repo, self.history, base, tree, &by_hand)?
             && repo.changed_paths(*base, &rest)?.iter().all(|path| edited_by_cq.contains(path))
         {
             let is_joined =
@@ -260,6 +260,7 @@ impl TaskChange<'_> {
 /// conflict markers to `base`, as when the commit by hand is what removed them.
 fn take_apart<'c>(
     repo: &Repo,
+    history: &History,
     base: &CommitId,
     tree: &TreeId,
     by_hand: &[&'c Logged],
@@ -280,7 +281,7 @@ fn take_apart<'c>(
         if without == rest {
             continue;
         }
-        if adds_hazard(repo, base, &without)? {
+        if adds_hazard(repo, history, base, &without)? {
             return Ok(None);
         }
         let (tree, message) =
@@ -308,6 +309,7 @@ fn is_by_cq(commit: &Logged) -> bool {
     hand_over::tasks_named(&commit.message).next().is_some()
 }
 
-fn adds_hazard(repo: &Repo, before: &CommitId, after: &TreeId) -> Result<bool> {
-    Ok(checks::added_hazard(&repo.changes(before, after)?, &Globs::default()).is_some())
+fn adds_hazard(repo: &Repo, history: &History, before: &CommitId, after: &TreeId) -> Result<bool> {
+    Ok(checks::added_hazard(&repo.changes(before, after)?, &Globs::default()).is_some()
+        || !repo.added_secrets(before, after, &repo.flagged_lines(history)?)?.is_empty())
 }

@@ -23,6 +23,7 @@ use crate::queue::board;
 use crate::queue::outbox::{Outbox, Proposed};
 use crate::queue::tasks::{self, Added, NewTask};
 use crate::system::host;
+use crate::system::process::Relay;
 use crate::system::store::{Home, files};
 use crate::views;
 
@@ -138,7 +139,15 @@ impl Keys {
 }
 
 impl Add {
+    pub fn text(&self) -> Result<Option<String>> {
+        match Relay::is_answering() {
+            true => Ok(given_text(&["-".into()], None)?.filter(|text| !text.is_empty())),
+            false => given_text(&self.text, self.file.as_deref()),
+        }
+    }
+
     pub fn run(mut self, cx: &Context) -> Result<ExitCode> {
+        let mut text = self.text()?;
         let (home, config) = cx.open()?;
         let named = self.keys.provider.take_if(|names| self.join.is_some() || names.contains(','));
         let providers: Vec<String> =
@@ -167,7 +176,6 @@ impl Add {
             })?;
             Ok((added, config))
         };
-        let mut text = given_text(&self.text, self.file.as_deref())?;
         if let Some(template) = self.template {
             text = Some(template.fill(&text.unwrap_or_default()));
         }

@@ -8,10 +8,12 @@ use clap::Args;
 use super::{Context, output};
 use crate::changes::standing::Standings;
 use crate::domain::task::State;
+use crate::domain::task::Task;
 use crate::domain::text;
 use crate::domain::view::{TaskView, report};
 use crate::error::Result;
 use crate::queue::overview::Overview;
+use crate::system::process::Relay;
 use crate::views;
 
 /// List the unfinished tasks in the order that they will run
@@ -187,7 +189,12 @@ impl Show {
                     .dim()
                     .to_string(),
             );
-            blocks.extend(file.text().ok().map(|text| text::plain(&text)));
+            // Its `env` may hold a secret, which is not for another task's run.
+            let for_reader = |text: String| match Relay::is_answering() {
+                true => Task::parse(&text).ok().map(|task| task.body),
+                false => Some(text),
+            };
+            blocks.extend(file.text().ok().and_then(for_reader).map(|text| text::plain(&text)));
             blocks.join("\n\n")
         })
     }

@@ -1,6 +1,7 @@
 //! The command line: the only layer that prints. Results go to stdout, all else to stderr.
 
 mod add;
+mod allow;
 mod artifacts;
 mod chat;
 mod check;
@@ -40,7 +41,9 @@ use clap::{Parser, Subcommand};
 
 use crate::domain::config::Config;
 use crate::domain::view::TaskView;
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
+use crate::queue::outbox::Outbox;
+use crate::system::process::Relay;
 use crate::system::store::Home;
 
 /// Queue tasks for coding agents by day, and find verified branches in the morning.
@@ -113,6 +116,7 @@ enum Command {
     Init(init::Init),
     Doctor(doctor::Doctor),
     Config(config::ConfigCommand),
+    Allow(allow::Allow),
     Schedule(schedule::Schedule),
     Daemon(daemon::Daemon),
     Provider(provider::ProviderCommand),
@@ -131,11 +135,16 @@ impl Context {
     fn new(home: Option<PathBuf>, json: bool) -> Self {
         let named =
             || std::env::var_os("CQ_HOME").filter(|home| !home.is_empty()).map(PathBuf::from);
-        Self { home: home.or_else(named), json }
+        Self { home: home.filter(|_| !Relay::is_answering()).or_else(named), json }
     }
 
     fn home(&self) -> Result<Home> {
         Home::open(self.home.as_deref())
+    }
+
+    /// Whether this command is in a run that cannot read the config and the queue.
+    fn needs_relay(&self) -> Result<bool> {
+        Ok(Relay::is_offered() && Outbox::of_run(&self.home()?).is_some())
     }
 
     fn open(&self) -> Result<(Home, Config)> {
@@ -184,6 +193,19 @@ pub fn main() -> ExitCode {
 }
 
 fn run(command: Command, cx: &Context) -> Result<ExitCode> {
+    let is_for_runs = match &command {
+        Command::Add(_) | Command::Notify(_) | Command::List(_) | Command::Show(_) => true,
+        Command::Plan(plan) => plan.digest,
+        _ => false,
+    };
+    if Relay::is_answering() && !is_for_runs {
+        return Err(Error::usage("a run may not use that command"));
+    }
+    if is_for_runs && cx.needs_relay()? {
+        // Its text may be in a file that only the run can name.
+        let input = if let Command::Add(add) = &command { add.text()? } else { None };
+        return Ok(Relay::rerun_outside(&input.unwrap_or_default())?.into());
+    }
     match command {
         Command::Add(command) => command.run(cx),
         Command::List(command) => command.run(cx),
@@ -223,6 +245,7 @@ fn run(command: Command, cx: &Context) -> Result<ExitCode> {
         Command::Init(command) => command.run(cx),
         Command::Doctor(command) => command.run(cx),
         Command::Config(command) => command.run(cx),
+        Command::Allow(command) => command.run(cx),
         Command::Schedule(command) => command.run(cx),
         Command::Daemon(command) => command.run(cx),
         Command::Provider(command) => command.run(cx),

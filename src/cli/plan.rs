@@ -39,7 +39,7 @@ pub struct Plan {
     set: Vec<Entry>,
     /// Plan nothing: print the projects, the queue and recent results, as a planner reads them
     #[arg(long, conflicts_with_all = ["brief", "file", "project", "set"])]
-    digest: bool,
+    pub digest: bool,
     #[command(flatten)]
     planner: Planner,
 }

@@ -9,9 +9,8 @@ use crate::domain::settings::{Table, Value};
 use crate::domain::task::{State, TaskId};
 use crate::error::{Error, Result};
 use crate::system::git::Repo;
-use crate::system::process::Sandbox;
+use crate::system::process::Enforced;
 use crate::system::store::{Home, files};
-use crate::workspace::run_env;
 
 macro_rules! embed {
     ($folder:literal: $($name:literal),* $(,)?) => {
@@ -65,10 +64,7 @@ pub fn create(real: Option<Real<'_>>) -> Result<(Home, Config)> {
             set(&["providers", "scripted", key], value)?;
         }
         // The script is cq's own, so it can do without a sandbox where there is none.
-        set(
-            &["defaults", "sandbox"],
-            &Sandbox::self_test(&run_env::registry(&home)).is_ok().to_string(),
-        )?;
+        set(&["defaults", "sandbox"], &Enforced::here(&home.jobs()).is_ok().to_string())?;
         return Ok((home.clone(), home.save_config(&draft.text())?));
     };
     let keys = match config.providers.get(name) {

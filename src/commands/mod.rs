@@ -1,5 +1,6 @@
 //! What the user can ask for. The command line and the dashboard both call these.
 
+pub mod allow;
 pub mod baseline;
 pub mod cancel;
 pub mod chat;

@@ -1,5 +1,6 @@
 //! A task's journal folded into its present state. An attempt resumes from this alone.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -11,7 +12,7 @@ use super::event::{
     Spend, Start, Status, Step, Verdict,
 };
 use super::object_id::{CommitId, TreeId};
-use super::outcome::Outcome;
+use super::outcome::{Flag, Outcome};
 use super::provider::Usage;
 use super::task::TaskId;
 
@@ -54,6 +55,8 @@ pub struct History {
     pub starts: Vec<CommitId>,
     /// Every task that the branch has been built on.
     pub past_parents: Vec<TaskId>,
+    /// The commit, file and line of each secret that a verdict has flagged.
+    pub secret_lines: BTreeSet<(CommitId, String, usize)>,
     /// The branch's tip when cq last looked, and the change up to it.
     pub tip: Option<(CommitId, Diffstat)>,
     pub session: Option<Session>,
@@ -244,6 +247,11 @@ impl History {
         self.ended_on = self.work().map(|(change, tip)| (change.start.clone(), tip.clone()));
         if verdict.outcome == Outcome::Blocked {
             self.blocked_on = self.ended_on.clone();
+        }
+        if let Some(about) = &verdict.about {
+            let secrets = verdict.findings.iter().filter(|found| found.flag == Flag::Secret);
+            self.secret_lines
+                .extend(secrets.map(|it| (about.commit.clone(), it.path.clone(), it.line)));
         }
         (self.verdict, self.ended_at, self.clash) = (Some(verdict), Some(at), None);
         // The pull request still gives the last verdict.

@@ -20,6 +20,9 @@ pub struct Receipt {
     pub tests_passed: Option<u64>,
     /// The tracked files that a passing verify changed, so that it did not run on `tree` alone.
     pub rewritten: Vec<String>,
+    /// What the sandbox refused a verify that passed all the same, perhaps by skipping tests.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refused: Option<String>,
     /// The end of what the last command printed. It is in the logs, so it is not stored again.
     #[serde(skip)]
     pub output: String,
@@ -43,7 +46,7 @@ words! {
         TimedOut = "timed-out",
         Killed = "killed",
         CouldNotStart = "could-not-start",
-        /// It failed after the sandbox refused it a write.
+        /// It failed after the sandbox refused it something.
         Refused = "refused",
     }
 }

@@ -2,7 +2,8 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
-use std::sync::{Arc, OnceLock};
+use std::ops::Range;
+use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use aho_corasick::AhoCorasick;
 
@@ -11,6 +12,8 @@ const MASK: &str = "[redacted]";
 const SHORTEST: usize = 8;
 /// The config names its secrets, so there is less to doubt.
 const SHORTEST_LITERAL: usize = 6;
+/// Keys such as `auth_mode` hold words too, and no token is as short as they are.
+const SHORTEST_IN_JSON: usize = 15;
 /// Output is redacted line by line, so the long lines of a key are secrets of their own.
 const SHORTEST_LINE: usize = 20;
 /// What development services are given for a password. Masking these would garble output.
@@ -26,8 +29,9 @@ const PLACEHOLDERS: [&str; 9] = [
     "development",
 ];
 
+/// Clones share what they [learn](Secrets::learn).
 #[derive(Clone, Default)]
-pub struct Secrets(Arc<Forms>);
+pub struct Secrets(Arc<RwLock<Forms>>);
 
 #[derive(Default)]
 struct Forms {
@@ -51,31 +55,56 @@ impl Secrets {
             values.extend(Some(value.trim()).filter(|value| value.len() >= SHORTEST_LITERAL));
             values.extend(url_passwords(value).filter(is_telling));
         }
-        let mut texts = BTreeSet::new();
+        let secrets = Self::default();
+        secrets.add(values);
+        secrets
+    }
+
+    /// Adds logins that were found in a file, or handed to a run.
+    pub fn learn(&self, logins: &[String]) {
+        self.add(logins.iter().map(|login| login.trim()).filter(is_telling));
+    }
+
+    fn add<'a>(&self, values: impl IntoIterator<Item = &'a str>) {
+        let mut forms = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        let before = forms.texts.len();
         for value in values {
             let lines = value.lines().map(str::trim);
             let lines = lines.filter(|it| it.len() >= SHORTEST_LINE && !it.starts_with("-----"));
             for text in lines.chain([value]) {
                 // An agent's event is JSON, and often quotes a tool's JSON.
                 let once = json_escaped(text);
-                texts.extend([json_escaped(&once), once, text.to_owned()]);
+                forms.texts.extend([json_escaped(&once), once, text.to_owned()]);
             }
         }
-        Self(Arc::new(Forms { texts, finder: OnceLock::new() }))
+        if forms.texts.len() > before {
+            forms.finder = OnceLock::new();
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.read().unwrap_or_else(PoisonError::into_inner).texts.is_empty()
+    }
+
+    /// Where each secret stands in `bytes`, in order of their starts.
+    pub fn find(&self, bytes: &[u8]) -> Vec<Range<usize>> {
+        let forms = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        if forms.texts.is_empty() {
+            return Vec::new();
+        }
+        let finder = forms.finder.get_or_init(|| {
+            AhoCorasick::new(&forms.texts).expect("an environment is far below the size limit")
+        });
+        let mut found: Vec<_> = finder.find_overlapping_iter(bytes).map(|it| it.range()).collect();
+        found.sort_unstable_by_key(|range| range.start);
+        found
     }
 
     pub fn redact<'t>(&self, text: &'t str) -> Cow<'t, str> {
-        if self.0.texts.is_empty() {
-            return Cow::Borrowed(text);
-        }
-        let finder = self.0.finder.get_or_init(|| {
-            AhoCorasick::new(&self.0.texts).expect("an environment is far below the size limit")
-        });
-        let mut found: Vec<_> = finder.find_overlapping_iter(text).map(|it| it.range()).collect();
+        let found = self.find(text.as_bytes());
         if found.is_empty() {
             return Cow::Borrowed(text);
         }
-        found.sort_unstable_by_key(|range| range.start);
         let mut redacted = String::with_capacity(text.len());
         let mut done = 0;
         for range in found {
@@ -86,6 +115,31 @@ impl Secrets {
         }
         Cow::Owned(redacted + &text[done..])
     }
+}
+
+/// The text in `json` under each key that is named like a secret, as in an agent's login file.
+pub fn in_json(json: &serde_json::Value) -> Vec<String> {
+    let mut found = Vec::new();
+    for (key, value) in json.as_object().into_iter().flatten() {
+        // opencode calls its tokens just `access` and `refresh`.
+        let is_secret = is_secret_name(key) || ["access", "refresh"].contains(&key.as_str());
+        let text = value.as_str().filter(|text| is_secret && !is_path(text));
+        found.extend(text.filter(|text| text.len() >= SHORTEST_IN_JSON).map(str::to_owned));
+        found.extend(in_json(value));
+    }
+    found
+}
+
+/// The secrets in a file of `NAME=value` or `name: value` lines, such as `.env`.
+pub fn in_settings(text: &str) -> Vec<String> {
+    let mut found = Vec::new();
+    for (name, value) in text.lines().filter_map(|line| line.split_once(['=', ':'])) {
+        let value = value.split(" #").next().unwrap_or(value).trim().trim_end_matches(',');
+        let value = value.trim_matches(['"', '\'']);
+        let is_secret = is_secret_name(name.trim().trim_matches('"')) && !is_path(value);
+        found.extend(url_passwords(value).chain(is_secret.then_some(value)).map(str::to_owned));
+    }
+    found
 }
 
 pub fn is_secret_name(name: &str) -> bool {
@@ -115,13 +169,19 @@ fn is_path(value: &str) -> bool {
 fn is_telling(value: &&str) -> bool {
     // A short number would also match inside the counts and times of an agent's events.
     let is_number = value.len() < 16 && value.bytes().all(|byte| byte.is_ascii_digit());
+    // `$NAME` in the config only says where the secret is.
+    let is_reference = value.starts_with("${")
+        || value.strip_prefix('$').is_some_and(|name| {
+            name.bytes().all(|b| b.is_ascii_uppercase() || b.is_ascii_digit() || b == b'_')
+        });
     value.len() >= SHORTEST
+        && !is_reference
         && !is_number
         && !PLACEHOLDERS.iter().any(|word| value.eq_ignore_ascii_case(word))
 }
 
 /// The password of each `scheme://user:password@host`, or a long user that stands alone: a token.
-fn url_passwords(text: &str) -> impl Iterator<Item = &str> {
+pub fn url_passwords(text: &str) -> impl Iterator<Item = &str> {
     text.split("://").skip(1).filter_map(|rest| {
         let authority = rest.split(|c: char| c == '/' || c.is_whitespace()).next()?;
         let (login, _) = authority.rsplit_once('@')?;

@@ -13,12 +13,13 @@ use crate::domain::config::Nightly;
 use crate::domain::night::NightEvent;
 use crate::domain::schedule::{Account, Decision, Hold, Reason, Waiting};
 use crate::domain::task::TaskId;
-use crate::domain::{Time, timer};
+use crate::domain::{Time, text, timer};
 use crate::error::{Error, ErrorKind, Result};
 use crate::queue::client::{BatchResult, Request};
 use crate::queue::engine_state::{self, NightUsage};
 use crate::queue::nights;
 use crate::system::host::{self, AwakeGuard};
+use crate::system::process::Enforced;
 
 /// What is known for the length of one batch. The default is a batch that is not open.
 #[derive(Default)]
@@ -227,6 +228,7 @@ impl Engine<'_> {
         let notes = [
             self.is_interrupted().then(|| interrupted.into()),
             awake.map(|problem| format!("The machine could not be kept awake: {problem}")),
+            Enforced::found().and_then(Enforced::shortfall).map(|gaps| text::sentence(&gaps)),
             host::low_battery().map(|percent| format!("The battery was down to {percent}%")),
         ];
         notes.into_iter().flatten().collect()

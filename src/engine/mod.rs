@@ -49,7 +49,6 @@ use crate::queue::engine_state;
 use crate::system::process::{self, Stop};
 use crate::system::store::files::{self, Stamp};
 use crate::system::store::{EngineCard, Home, Presence};
-use crate::workspace::run_env;
 
 /// How long the loop waits between turns, in a batch and between the daemon's batches.
 const BUSY_TICK: Duration = Duration::from_millis(100);
@@ -125,7 +124,7 @@ pub fn take_home(home: &Home, is_daemon: bool) -> Result<Presence> {
     };
     engine_state::publish(home, None)?;
     client::drop_requests(home, started)?;
-    process::sweep(&run_env::registry(home))?;
+    process::sweep(&home.jobs())?;
     Ok(presence)
 }
 

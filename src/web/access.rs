@@ -11,7 +11,6 @@ use super::App;
 use crate::error::{Error, ErrorKind, Result};
 use crate::system::store::{Home, files};
 
-const TOKEN: &str = "ui-token";
 const TICKET: &str = "ui-ticket";
 
 #[derive(Debug, Clone, Serialize)]
@@ -24,7 +23,7 @@ pub struct Link {
 impl Link {
     /// The token is made once and kept, so that an installed window goes on working.
     pub fn new(home: &Home, port: u16) -> Result<Self> {
-        let path = home.state(TOKEN);
+        let path = home.dashboard_token_file();
         files::create(&path, secret().as_bytes())?;
         let token = files::read_text(&path)?.unwrap_or_default().trim().to_owned();
         if token.len() < 32 || !token.chars().all(|c| c.is_ascii_alphanumeric()) {

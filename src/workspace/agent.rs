@@ -5,18 +5,19 @@ use std::path::{Path, PathBuf};
 
 use chrono::Utc;
 
+use super::containment::{Account, Runner};
+use super::login::{self, RefreshTurn};
 use super::run_dir::{Access, Launch, Ran, RunDir};
-use crate::domain::event::Step;
+use crate::domain::event::{Status, Step};
 use crate::domain::judge::Answer;
-use crate::domain::provider::{
-    Class, Invocation, Mode, Provider, Reply, Request, Signal, Stream, Window,
-};
-use crate::domain::text;
+use crate::domain::provider::{Class, Mode, Provider, Reply, Request, Signal, Stream, Window};
+use crate::domain::secrets::is_secret_name;
+use crate::domain::{hand_over, text};
 use crate::error::{Error, Result};
 use crate::queue::providers::program;
 use crate::system::host;
-use crate::system::process::{Ending, Env, Flow, Role};
-use crate::system::store::files;
+use crate::system::process::{CommandWrapper, Ending, Env, Flow, SHELL};
+use crate::system::store::{files, run_files};
 
 pub struct AgentCall<'a> {
     pub step: Step,
@@ -63,21 +64,6 @@ pub fn expanded(provider: &Provider) -> Provider {
     }
 }
 
-/// What goes on top of the inherited environment.
-pub fn own_variables(provider: &Provider, invocation: &Invocation) -> Env {
-    let variables = provider.env.iter().chain(&invocation.env);
-    variables.map(|(name, value)| (name.into(), value.into())).collect()
-}
-
-/// Tells a run where its outbox is, and lets it write there.
-pub fn offer_outbox(dir: &RunDir, outbox: &Path, launch: &mut Launch<'_>) -> Result<()> {
-    files::create_dir(outbox)?;
-    launch.env.insert("CQ_OUTBOX".into(), outbox.into());
-    launch.env.insert("CQ_HOME".into(), dir.env.home.root().into());
-    launch.grants.push(outbox.to_owned());
-    Ok(())
-}
-
 /// Runs the agent in `dir`. An error from `on_signal` ends the run and is returned.
 pub fn call(
     dir: &RunDir,
@@ -85,7 +71,17 @@ pub fn call(
     on_signal: &mut dyn FnMut(Signal) -> Result<()>,
 ) -> Result<Called> {
     let (settings, provider) = (&dir.env.settings, &expanded(call.provider));
-    let agent = provider.kind.agent();
+    let (agent, containment) = (provider.kind.agent(), &dir.env.containment);
+    let account = containment.account(provider, dir.path());
+    let program = &program(provider, &dir.env.search_path).map_err(Error::failed)?;
+    if let Some(turned_away) = login::hidden_by_sandbox(dir, &account, program)? {
+        let (class, text, (structured, usage, windows, billing, model)) =
+            (Class::Config, login::HIDDEN.into(), Default::default());
+        let reply = Reply { class, text, structured, usage, windows, billing, model };
+        return Ok(Called { reply, ran: turned_away });
+    }
+    let mut env = dir.environment(Runner::Agent(&account))?;
+    let wrapper = command_wrapper(dir, &account, &env)?;
     let request = Request {
         provider,
         dir: dir.path(),
@@ -95,33 +91,34 @@ pub fn call(
         effort: call.effort,
         budget_usd: call.budget_usd,
         sandboxed: settings.sandbox,
+        command_wrapper: wrapper.as_deref(),
+        folder: account.folder.as_deref(),
+        settings: &account.settings,
+        mcp: &settings.mcp,
+        checkout: containment.checkout(),
         mode: call.mode,
     };
-    let invocation = agent.invoke(&request);
+    let (invocation, in_scratch) = (agent.invoke(&request), files::names(dir.scratch())?);
     for (path, content) in &invocation.files {
         files::replace(path, content.as_bytes())?;
     }
     let kept_prompt = dir.env.secrets.redact(&invocation.stdin);
     files::replace(&call.log_stem.with_extension("prompt.md"), kept_prompt.as_bytes())?;
 
-    let mut env = dir.environment(Role::Agent, |name| provider.inherits(name));
-    env.extend(own_variables(provider, &invocation));
-    let user_home = std::env::home_dir().unwrap_or_default();
-    let access = if request.may_write() { Access::Write } else { Access::ReadOnly };
-    let mut launch = Launch {
-        program: &program(provider, &dir.env.search_path).map_err(Error::failed)?,
+    env.extend(login::own_variables(provider, &invocation));
+    let launch = Launch {
+        runner: Runner::Agent(&account),
+        program,
         args: &invocation.args,
+        env: env.clone(),
         stdin: &invocation.stdin,
         timeout: settings.agent_timeout,
         idle_timeout: Some(settings.idle_timeout),
         log: &call.log_stem.with_extension(format!("{}.log", provider.kind)),
-        grants: agent.state_paths(provider, &user_home, &|name| variable(&env, name)),
-        env,
-        access,
+        outbox: call.outbox,
+        access: if request.may_write() { Access::Write } else { Access::ReadOnly },
     };
-    if let Some(outbox) = call.outbox {
-        offer_outbox(dir, outbox, &mut launch)?;
-    }
+    let mut turn = RefreshTurn::wait(&dir.env, &account)?;
 
     let zone =
         variable(&launch.env, "TZ").and_then(|name| name.parse().ok()).unwrap_or_else(host::zone);
@@ -129,6 +126,7 @@ pub fn call(
     let (mut session, mut failure, mut has_finished) = (None, None, false);
     let mut on_line = |stream: Stream, line: &str| {
         let mut flow = Flow::Continue;
+        turn.end_if_refreshed();
         for signal in reader.line(stream, line, Utc::now()) {
             match &signal {
                 Signal::Session(id) => session = Some(id.clone()),
@@ -146,8 +144,15 @@ pub fn call(
         }
         flow
     };
-    let ran = dir.run(call.step, &launch, &mut on_line)?;
+    let mut ran = dir.run(call.step, launch, &mut on_line)?;
+    containment.learn_login(provider);
     failure.map_or(Ok(()), Err)?;
+    // Verify could read them there, and a fresh machine could not.
+    for name in
+        files::names(dir.scratch())?.iter().filter(|it| dir.is_slot() && !in_scratch.contains(it))
+    {
+        run_files::remove(&dir.scratch().join(name))?;
+    }
 
     let exit = if let Ending::Exited(code) = ran.ending { Some(code) } else { None };
     let mut reply = reader.finish(exit, Utc::now());
@@ -159,9 +164,51 @@ pub fn call(
         (reply.class, reply.text) = (Class::Transient, "it printed nothing at all".into());
     }
     if let Some(session) = session.filter(|_| reply.windows.is_empty()) {
-        reply.windows = recorded_windows(provider, &launch.env, &session)?;
+        reply.windows = recorded_windows(&account, &session)?;
+    }
+    if reply.class != Class::Done || hand_over::read(&reply.text).1 != Status::Done {
+        ran.refusals.extend(containment.missed_variables(&env, &reply.text));
+    }
+    // Its model may be what it could not reach.
+    let is_turned_away = matches!(reply.class, Class::Transient | Class::Config | Class::Auth);
+    if let Some(refused) = ran.refused().filter(|_| is_turned_away) {
+        reply.text = format!("the sandbox refused it {refused}. It said: {}", reply.text);
     }
     Ok(Called { reply, ran })
+}
+
+/// For an agent that can run its commands through one, so that they cannot reach its login.
+fn command_wrapper(dir: &RunDir, account: &Account<'_>, env: &Env) -> Result<Option<PathBuf>> {
+    let is_possible = CommandWrapper::IS_POSSIBLE && dir.env.settings.sandbox;
+    let Some((folder, readable)) = account.for_commands().filter(|_| is_possible) else {
+        return Ok(None);
+    };
+    let names = env
+        .keys()
+        .map(|name| name.to_string_lossy().into_owned())
+        .chain(account.provider.env.keys().cloned());
+    let is_login = |name: &String| {
+        is_secret_name(name)
+            && account.logs_in_with(name)
+            && !dir.env.settings.env.contains_key(name)
+    };
+    let wrapper = CommandWrapper {
+        shell: agents_shell(env),
+        folder,
+        readable,
+        unset: names.filter(is_login).collect(),
+    };
+    wrapper.write(dir.scratch()).map(Some)
+}
+
+/// The shell that the agent writes its commands for, chosen as Claude Code does.
+fn agents_shell(env: &Env) -> PathBuf {
+    let named = ["CLAUDE_CODE_SHELL", "SHELL"].into_iter().filter_map(|name| variable(env, name));
+    let named = named.filter(|shell| shell.contains("bash") || shell.contains("zsh"));
+    let mut found = named
+        .chain(["zsh", "bash", "/bin/bash"].map(String::from))
+        .map(|it| which::which_in(it, variable(env, "PATH"), "/"));
+    found.find_map(Result::ok).unwrap_or_else(|| SHELL.into())
 }
 
 fn variable(env: &Env, name: &str) -> Option<String> {
@@ -169,7 +216,7 @@ fn variable(env: &Env, name: &str) -> Option<String> {
 }
 
 /// The allowance, for agents that state it only in their own record of the session.
-fn recorded_windows(provider: &Provider, env: &Env, session: &str) -> Result<Vec<Window>> {
+fn recorded_windows(account: &Account<'_>, session: &str) -> Result<Vec<Window>> {
     /// Folders are named by date, so the newest are searched first.
     fn search(dir: &Path, suffix: &str) -> Option<PathBuf> {
         let mut names = files::names(dir).ok()?;
@@ -183,14 +230,11 @@ fn recorded_windows(provider: &Provider, env: &Env, session: &str) -> Result<Vec
                 .find_map(|name| search(&dir.join(name), suffix))
         })
     }
-    let agent = provider.kind.agent();
-    let record = agent.session_record(
-        provider,
-        &std::env::home_dir().unwrap_or_default(),
-        &|name| variable(env, name),
-        session,
-    );
-    let Some(path) = record.and_then(|(dir, suffix)| search(&dir, &suffix)) else {
+    let agent = account.provider.kind.agent();
+    let record = account.folder.as_ref().zip(agent.session_record(session));
+    let Some(path) =
+        record.and_then(|(folder, (below, suffix))| search(&folder.join(below), &suffix))
+    else {
         return Ok(Vec::new());
     };
     let (tail, _) = files::read_part(&path, -256 * 1024, u64::MAX)?;

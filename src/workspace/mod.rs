@@ -2,6 +2,8 @@
 
 pub mod agent;
 pub mod commit;
+pub mod containment;
+pub mod login;
 mod ports;
 mod python;
 pub mod run_dir;

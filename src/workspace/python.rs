@@ -4,11 +4,12 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use super::containment::Runner;
 use super::run_dir::{Access, Launch, RunDir};
 use crate::domain::event::Step;
 use crate::domain::provider::Stream;
 use crate::error::Result;
-use crate::system::process::{Flow, Role, SHELL};
+use crate::system::process::{Flow, SHELL};
 
 /// Asks each interpreter named in its arguments where it imports from: `sys.path`, and the
 /// mappings of setuptools' import hooks.
@@ -33,7 +34,7 @@ pub fn editable_roots(dir: &RunDir) -> Result<Vec<PathBuf>> {
         .as_ref()
         .and_then(|verify| shlex::split(verify.text()))
         .unwrap_or_default();
-    let env = dir.environment(Role::Command, |_| true);
+    let env = dir.environment(Runner::Verify)?;
     // A runner such as `pytest` belongs to the interpreter beside it.
     let programs =
         verify.iter().map(String::as_str).chain(["python3", "python", ".venv/bin/python"]);
@@ -50,6 +51,7 @@ pub fn editable_roots(dir: &RunDir) -> Result<Vec<PathBuf>> {
     interpreters.dedup();
 
     let launch = Launch {
+        runner: Runner::Verify,
         program: Path::new(SHELL),
         args: &["-c", PROBE, "probe"]
             .map(String::from)
@@ -61,11 +63,11 @@ pub fn editable_roots(dir: &RunDir) -> Result<Vec<PathBuf>> {
         timeout: shared.settings.setup_timeout,
         idle_timeout: None,
         log: &dir.scratch().join("probe.log"),
-        grants: Vec::new(),
+        outbox: None,
         access: Access::ReadOnly,
     };
     let mut roots = Vec::new();
-    dir.run(Step::Setup, &launch, &mut |stream, line| {
+    dir.run(Step::Setup, launch, &mut |stream, line| {
         let path = Path::new(line);
         let real = path
             .canonicalize()

@@ -4,18 +4,23 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
+use super::containment::{Containment, ProjectFiles};
 use crate::domain::config::Config;
+use crate::domain::reach::Grantee;
 use crate::domain::secrets::Secrets;
 use crate::domain::settings::Settings;
 use crate::error::Result;
 use crate::queue::secrets;
 use crate::system::git::Repo;
-use crate::system::process::{self, Sandbox, Stop};
+use crate::system::process::{self, Stop};
 use crate::system::store::Home;
 
 pub struct RunEnv {
     pub home: Home,
     pub settings: Settings,
+    pub containment: Containment,
+    /// Whose settings would allow what a job is refused.
+    pub grantee: Option<Grantee>,
     pub secrets: Secrets,
     pub stop: Stop,
     /// The user's checkouts, their git folder, and the home.
@@ -39,32 +44,27 @@ impl RunEnv {
         repo: Option<&Repo>,
         stop: &Stop,
     ) -> Result<Self> {
-        static SELF_TEST: OnceLock<Result<()>> = OnceLock::new();
-        if settings.sandbox {
-            SELF_TEST.get_or_init(|| Sandbox::self_test(&registry(home))).clone()?;
-        }
         let mut protected = repo.map(Repo::checkouts).transpose()?.unwrap_or_default();
         protected.extend(repo.map(|repo| repo.common_dir().to_owned()));
         protected.push(home.root().to_owned());
+        let copies =
+            repo.map(|repo| repo.ignored_files(&settings.copy)).transpose()?.unwrap_or_default();
+        let project =
+            ProjectFiles { checkout: repo.map(Repo::root), protected: &protected, copies: &copies };
+        let secrets = secrets::known(config, settings);
         Ok(Self {
             home: home.clone(),
             settings: settings.clone(),
-            secrets: secrets::known(config, settings),
+            containment: Containment::new(home, config, settings, &project, &secrets)?,
+            grantee: settings.project.clone().map(Grantee::Project),
+            secrets,
             stop: stop.clone(),
             protected,
-            copies: repo
-                .map(|repo| repo.ignored_files(&settings.copy))
-                .transpose()?
-                .unwrap_or_default(),
+            copies,
             search_path: home.search_path(settings.project.as_deref())?,
             variables: vec![("CQ_BIN", process::own_program()?.into())],
             python_roots: OnceLock::new(),
             min_free_mb: config.night.min_free_mb,
         })
     }
-}
-
-/// Where live jobs are recorded, so that the next engine can end what a dead one left.
-pub fn registry(home: &Home) -> PathBuf {
-    home.state("jobs")
 }

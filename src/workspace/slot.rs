@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::system::git::{Keep, Repo, Worktree};
 use crate::system::process::Remains;
 use crate::system::store::files;
-use crate::system::store::slots::{Occupant, SlotName, SlotRecord};
+use crate::system::store::slots::{self, Occupant, SlotName, SlotRecord};
 
 /// What a checkout spared of the slot's untracked files.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -65,7 +65,7 @@ impl Slot {
             return Err(Error::failed(format!("{} holds unsaved work of {whose}", path.display())));
         }
         Ok(Self {
-            dir: RunDir::new(env, Some(&path), name.number())?,
+            dir: RunDir::of_slot(env, &path, name.number())?,
             record: if tree.is_new() { SlotRecord::default() } else { record },
             tree,
             repo,
@@ -155,6 +155,8 @@ impl Slot {
             inputs,
             toolchain,
             settings.env.show().to_string(),
+            // Setup also fills the slot's private home, which it has only in the sandbox.
+            format!("{} {}", settings.sandbox, slots::private_home(self.tree.path()).exists()),
         ]))
     }
 

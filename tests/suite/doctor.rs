@@ -28,7 +28,7 @@ fn a_sound_home_has_no_problem_though_an_unused_provider_is_missing() {
 #[test]
 fn each_problem_comes_with_its_remedy() {
     let mut world = World::with(
-        "verify = 'touch ~/outside/file'\n[projects.gone]\npath = '~/gone'\nverify = 'true'",
+        "verify = 'touch $FAKE_DIR/../user/outside/file'\n[projects.gone]\npath = '~/gone'\nverify = 'true'",
     );
     fs::create_dir(world.root.join("user/outside")).unwrap();
     world.env.push(("ANTHROPIC_API_KEY".into(), "sk-ant-api03-dummy".into()));
@@ -42,8 +42,8 @@ fn each_problem_comes_with_its_remedy() {
         "problem  queue     a: line 3: ",
         "did you mean `model`",
         "problem  project   gone: ",
-        "problem  project   shop: on main, verify exited with 1 after the sandbox refused a write",
-        "set `writable = [",
+        "problem  project   shop: on main, verify exited with 1 after the sandbox refused it a write",
+        "`cq allow --project shop --write '~/outside'`",
         "4 problems to mend.",
     ] {
         assert_has(&said, part);

@@ -34,24 +34,6 @@ fn the_checkout_its_git_folder_and_the_home_are_read_only() {
 }
 
 #[test]
-fn a_refused_write_holds_the_project_with_the_line_to_add() {
-    let world = World::with("verify = 'echo 1 >~/.tool/state'");
-    let folder = world.root.join("user/.tool");
-    std::fs::create_dir(&folder).unwrap();
-    world.queue("a", "Task");
-
-    world.cq(&["night"]).exits(3);
-
-    assert_matches(&world.task("a"), json!({"state": "todo", "waiting": {"reason": "setup"}}));
-    assert_has(&world.report(), &format!("writable = [{folder:?}]"));
-    assert_eq!(world.calls("a"), 0);
-    world
-        .cq(&["edit", "a", "--set", &format!("writable=~/.tool,{}", world.fake().display())])
-        .exits(0);
-    world.cq(&["night"]).exits(0);
-}
-
-#[test]
 fn a_server_that_the_agent_leaves_is_gone_before_verify() {
     let world = World::with(
         r#"verify = '! [ -s "$FAKE_DIR/server" ] || ! ps -p "$(cat "$FAKE_DIR/server")"'"#,

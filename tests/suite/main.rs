@@ -8,6 +8,7 @@ mod process_sandbox;
 mod accounts;
 mod attempt;
 mod clean_landing;
+mod containment;
 mod corpus;
 mod crashes;
 mod daemon;

@@ -5,7 +5,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::world::skip;
-use cq::system::process::{Ending, Env, Finished, Job, Place, Role, Sandbox, environment_from};
+use cq::system::process::{
+    Ending, Enforced, Env, Finished, Job, Place, Role, Sandbox, environment_from,
+};
 
 use crate::process::{Bench, CQ, sh};
 
@@ -42,7 +44,13 @@ impl Machine {
     }
 
     fn place<'a>(&'a self, search_path: &'a OsStr) -> Place<'a> {
-        Place { dir: &self.slot, scratch: &self.scratch, protected: &self.protected, search_path }
+        Place {
+            dir: &self.slot,
+            scratch: &self.scratch,
+            home: None,
+            protected: &self.protected,
+            search_path,
+        }
     }
 
     fn env(&self, role: Role, search_path: &str, inherited: &[(&str, &str)]) -> Env {
@@ -57,7 +65,7 @@ impl Machine {
 
     fn sandbox(&self, search_path: &str, writable: &[PathBuf]) -> Sandbox {
         let env = self.env(Role::Command, search_path, &[]);
-        Sandbox::new(&self.place(search_path.as_ref()), &env, writable).unwrap()
+        Sandbox::new(&self.place(search_path.as_ref()), &env, writable, &[]).unwrap()
     }
 
     fn run(&self, sandbox: &Sandbox, script: &str) -> Finished {
@@ -80,12 +88,12 @@ impl Machine {
 /// A machine whose sandbox works. The test is skipped on any other.
 fn sandboxed() -> Option<Machine> {
     let machine = Machine::new();
-    match Sandbox::self_test_under(Path::new(CQ), &machine.bench.registry) {
+    match Enforced::test(Path::new(CQ), Path::new(CQ), &machine.bench.registry) {
         Err(error) if error.message.contains("there is no sandbox") => {
             skip(&format!("{error}"));
             None
         }
-        tested => Some(tested.map(|()| machine).unwrap()),
+        tested => Some(tested.map(|_| machine).unwrap()),
     }
 }
 
@@ -94,7 +102,7 @@ fn only_the_slot_and_what_was_granted_can_be_written() {
     let Some(machine) = sandboxed() else { return };
     machine.write("~/shop/file", "mine");
     machine.write("~/bin/cargo", "");
-    let sandbox = machine.sandbox("~/bin", &[machine.path("~/state/agent")]);
+    let mut sandbox = machine.sandbox("~/bin", &[machine.path("~/state/agent")]);
     let allowed = [
         "mkdir a b && echo > a/f && ln a/f b/f && mv a b/ && rm -r b",
         r#"echo > "$TMPDIR/f" && echo > /dev/null && echo > /dev/stdout && cat ~/shop/file"#,
@@ -113,7 +121,8 @@ fn only_the_slot_and_what_was_granted_can_be_written() {
     ];
     machine.check(&sandbox, &allowed, &refused);
     assert_eq!(fs::read_to_string(machine.path("~/shop/file")).unwrap(), "mine");
-    machine.check(&sandbox.read_only(), &[r#"echo > "$TMPDIR/f""#], &["echo > f"]);
+    sandbox.make_read_only();
+    machine.check(&sandbox, &[r#"echo > "$TMPDIR/f""#], &["echo > f"]);
 }
 
 #[test]
@@ -122,28 +131,9 @@ fn a_default_that_holds_the_checkout_is_dropped_unless_asked_for() {
     machine.write("~/.cache/shop/file", "");
     machine.protected[0] = machine.path("~/.cache/shop");
     let sandbox = machine.sandbox("", &[]);
-    assert!(sandbox.dropped().contains(&machine.path("~/.cache")));
+    assert!(sandbox.dropped.contains(&machine.path("~/.cache")));
     machine.check(&sandbox, &[], &["echo > ~/.cache/f"]);
     machine.check(&machine.sandbox("", &[machine.path("~/.cache")]), &["echo > ~/.cache/f"], &[]);
-}
-
-#[test]
-fn the_remedy_for_a_refused_write_allows_it() {
-    let Some(machine) = sandboxed() else { return };
-    machine.write("~/data/old", "");
-    let sandbox = machine.sandbox("", &[]);
-    for (script, remedy) in [
-        ("echo > ~/data/new", "~/data"),
-        ("rm -f ~/data/old", "~/data"),
-        ("mkdir -p ~/.tool/cache", "~/.tool"),
-        ("touch ~/shop/.git/hooks/pre-push", "~/shop/.git/hooks"),
-    ] {
-        let said = machine.run(&sandbox, script).tail;
-        assert_eq!(sandbox.refused_write(&said), Some(machine.path(remedy)), "{said}");
-        machine.check(&machine.sandbox("", &[machine.path(remedy)]), &[script], &[]);
-    }
-    let inside = machine.expand("sh: 1: cannot create ~/.cq/slot/f: Permission denied");
-    assert_eq!(sandbox.refused_write(&inside), None);
 }
 
 #[test]

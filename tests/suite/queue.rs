@@ -60,7 +60,8 @@ fn on_a_terminal_the_detected_commands_are_tried() {
     }
     let answer = world.root.join("answer");
     write(&answer, "y\n");
-    for (verify, verdict) in [("sh check.sh", "They pass."), ("mkdir ~/x", "tasks will wait")] {
+    for (verify, verdict) in [("sh check.sh", "They pass."), ("mkdir $PWD/../x", "tasks will wait")]
+    {
         let mut terminal = world.command("script");
         terminal.args(["-qec", &format!("\"$CQ\" init --verify '{verify}'"), "/dev/null"]);
         terminal.env("CQ", env!("CARGO_BIN_EXE_cq")).stdin(fs::File::open(&answer).unwrap());

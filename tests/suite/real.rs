@@ -3,6 +3,7 @@
 //! The CLIs are taken from the folder that `CQ_TEST_CLIS` names and never from `PATH`, so that no
 //! test can reach a personal installation. They get a fresh HOME and dummy credentials.
 
+mod containment;
 mod nights;
 
 use std::fs;
@@ -15,7 +16,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use serde_json::{Value, json};
 
-use crate::world::{Background, World, fixture, read, skip, wait_for, write};
+use crate::world::{Background, Output, World, fixture, read, skip, wait_for, write};
 
 pub struct Real {
     pub world: World,
@@ -63,6 +64,13 @@ impl Real {
         assert!(answer.starts_with("HTTP/1.1 200"), "{answer}");
     }
 
+    /// Whether each request to refresh a login had a token that still worked.
+    pub fn refreshes(&self) -> Vec<bool> {
+        let log = read(&request_log(&self.world));
+        let all = log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+        all.filter_map(|one| one["reply"]["refreshed"].as_bool()).collect()
+    }
+
     /// The requests that took a reply from the scenario: `path`, `headers`, `body` and `reply`.
     pub fn requests(&self) -> Vec<Value> {
         let log = read(&request_log(&self.world));
@@ -91,6 +99,19 @@ fn start_model(world: &World) -> (Background, u16) {
     command.arg(fixture("providers/mock_model.py"));
     command.arg(fixture("providers/scenarios/success.json"));
     command.arg("--port-file").arg(&port_file).arg("--log").arg(request_log(world));
+    // No CLI trusts this certificate unless its test says so.
+    let certificate = world.root.join("tls.pem");
+    let mut openssl = std::process::Command::new("openssl");
+    openssl.args("req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=mock -addext".split(' '));
+    openssl.args([
+        "subjectAltName=DNS:platform.claude.com",
+        "-keyout",
+        "/dev/stdout",
+        "-out",
+        "/dev/stdout",
+    ]);
+    write(&certificate, &Output::of(&mut openssl).exits(0).stdout);
+    command.arg("--tls").arg(certificate);
     let model = Background(command.stdout(Stdio::null()).spawn().expect("python3 runs the mock"));
     let port = || fs::read_to_string(&port_file).ok()?.trim().parse().ok();
     wait_for("the mock model", || port().is_some());

@@ -80,6 +80,11 @@ impl Case {
             effort: None,
             budget_usd: None,
             sandboxed: true,
+            command_wrapper: None,
+            folder: None,
+            settings: &[],
+            mcp: &[],
+            checkout: None,
             mode,
         };
         let mut reader =

@@ -4,6 +4,7 @@
 use std::fs;
 use std::io::Write;
 use std::os::unix::fs::symlink;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -24,6 +25,8 @@ pub struct World {
     pub repo: PathBuf,
     /// More variables for every command.
     pub env: Vec<(String, String)>,
+    /// Who runs every command, if that is not whoever runs the tests.
+    user: Option<u32>,
 }
 
 pub struct Output {
@@ -65,6 +68,7 @@ impl World {
             home: root.join("cq"),
             repo: root.join("shop"),
             env: Vec::new(),
+            user: None,
             root,
         };
         for folder in ["bin", "user", "shop", "fake/calls", "fake/steps", "fake/gates"] {
@@ -132,7 +136,33 @@ impl World {
     /// Puts a tool of this machine on the world's PATH, if there is one.
     pub fn offer(&self, tool: &str) -> bool {
         let link = self.root.join("bin").join(tool);
-        link.exists() || which::which(tool).is_ok_and(|path| symlink(path, link).is_ok())
+        let found = match self.user {
+            Some(_) => which::which_in(tool, Some("/usr/local/bin:/usr/bin:/bin"), "/"),
+            None => which::which(tool),
+        };
+        link.exists() || found.is_ok_and(|path| symlink(path, link).is_ok())
+    }
+
+    /// Has `nobody` run every command from now on, where root runs the tests.
+    pub fn give_up_root(&mut self) {
+        if !rustix::process::geteuid().is_root() {
+            return;
+        }
+        self.user = Some(65534);
+        // The originals may be in root's home.
+        let bin = self.root.join("bin");
+        fs::remove_dir_all(&bin).and_then(|()| fs::create_dir(&bin)).unwrap();
+        TOOLS.split_whitespace().for_each(|tool| assert!(self.offer(tool), "{tool}"));
+        for name in ["claude", "agent"] {
+            fs::copy(fixture("fake-agent"), bin.join(name)).unwrap();
+        }
+        fs::copy(env!("CARGO_BIN_EXE_cq"), self.program()).unwrap();
+        // Another test's child may have had one of them open for writing.
+        wait_for("the copies", || Command::new(self.program()).arg("-V").output().is_ok());
+    }
+
+    pub fn program(&self) -> PathBuf {
+        self.user.map_or(env!("CARGO_BIN_EXE_cq").into(), |_| self.root.join("bin/cq"))
     }
 
     /// The folder that the fake agent, setup and verify can write to, as `$FAKE_DIR`.
@@ -153,11 +183,20 @@ impl World {
             .env("LC_ALL", "C.UTF-8")
             .env("GIT_CONFIG_NOSYSTEM", "1");
         command.envs(self.env.iter().cloned());
+        if let Some(user) = self.user {
+            // A file may vanish meanwhile, which is no matter.
+            Command::new("chown")
+                .args(["-Rhf", &format!("{user}:{user}")])
+                .arg(&self.root)
+                .status()
+                .unwrap();
+            command.uid(user).gid(user);
+        }
         command
     }
 
     pub fn cq_command(&self, args: &[&str]) -> Command {
-        let mut command = self.command(env!("CARGO_BIN_EXE_cq"));
+        let mut command = self.command(self.program());
         command.args(args);
         command
     }

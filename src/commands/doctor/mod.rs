@@ -1,6 +1,7 @@
 //! Tries now all that a night depends on, and gives each problem with its remedy.
 
 mod report;
+mod sandbox;
 
 use serde::Serialize;
 
@@ -17,11 +18,11 @@ use crate::domain::text;
 use crate::error::{Context, Error, Result};
 use crate::queue::{engine_state, projects};
 use crate::system::git;
-use crate::system::process::{Role, Sandbox, Stop};
+use crate::system::process::Stop;
 use crate::system::store::Home;
 use crate::views;
 use crate::workspace::run_dir::RunDir;
-use crate::workspace::run_env::{self, RunEnv};
+use crate::workspace::run_env::RunEnv;
 
 words! {
     pub enum Level {
@@ -89,7 +90,7 @@ pub fn examine(
         git::version()
             .map(|printed| vec![versioned(Level::Ok.of("git", "works", &printed), &printed)]),
     );
-    take("sandbox", Ok(vec![sandbox(home, config)]));
+    take("sandbox", sandbox::examine(home, config));
     take("disk", disk(home, config));
     if read.is_ok() {
         let views = providers::views(home, config, &[]);
@@ -120,17 +121,6 @@ fn versioned(finding: DoctorFinding, printed: &str) -> DoctorFinding {
 
 fn is_sandboxed(config: &Config) -> bool {
     config.defaults.sandbox || config.projects.values().any(|project| project.settings.sandbox)
-}
-
-fn sandbox(home: &Home, config: &Config) -> DoctorFinding {
-    if !is_sandboxed(config) {
-        let detail = "it is switched off, so an agent can write wherever you can";
-        return Level::Note.of("sandbox", "off", detail);
-    }
-    match Sandbox::self_test(&run_env::registry(home)) {
-        Ok(()) => Level::Ok.of("sandbox", "works", "it refused a write outside the worktree"),
-        Err(error) => Level::Problem.of("sandbox", "does not work", error.with_remedy()),
-    }
 }
 
 fn disk(home: &Home, config: &Config) -> Result<Vec<DoctorFinding>> {
@@ -219,11 +209,9 @@ fn project(
     projects::base(&repo, settings)?;
 
     let around = RunEnv::new(home, config, settings, Some(&repo), &stop)?;
-    let dir = RunDir::new(&around.into(), None, 0)?;
-    let sandbox = dir.sandbox(&dir.environment(Role::Command, |_| true), &[])?;
-    let dropped = sandbox.iter().flat_map(Sandbox::dropped).map(|path| {
+    let dropped = RunDir::new(&around.into(), None)?.dropped_grants()?.into_iter().map(|path| {
         let detail = format!(
-            "{} is read-only in the sandbox, since it overlaps the checkout or cq's home; \
+            "{} is read-only in the sandbox, since it overlaps a home or a project; \
              tools that ignore TMPDIR may fail until that is moved",
             path.display()
         );

@@ -11,7 +11,7 @@ use crate::domain::Time;
 use crate::error::Result;
 
 use crate::system::git::{Repo, Worktree};
-use crate::system::store::slots::{SlotFolder, SlotRecord};
+use crate::system::store::slots::{self, SlotFolder, SlotRecord};
 use crate::system::store::{cache, files};
 
 const UNUSED: Duration = Duration::from_hours(14 * 24);
@@ -81,11 +81,12 @@ impl Sweep<'_> {
         let trusted = if self.mode == GcMode::Automatic { MEASURED } else { Duration::ZERO };
         let size = |slot: &IdleSlot<'_>| {
             let holds = |(at, _): &(Time, u64)| *at > now - slot.unused_for.max(trusted);
-            known
-                .get(&slot.path)
-                .copied()
-                .filter(holds)
-                .unwrap_or_else(|| (now, files::disk_use(&slot.path)))
+            known.get(&slot.path).copied().filter(holds).unwrap_or_else(|| {
+                (
+                    now,
+                    files::disk_use(&slot.path) + files::disk_use(&slots::private_home(&slot.path)),
+                )
+            })
         };
         let sizes: BTreeMap<_, _> =
             slots.iter().map(|slot| (slot.path.clone(), size(slot))).collect();
@@ -116,6 +117,7 @@ fn remove(path: &Path, repo: Option<&Repo>) -> Result<()> {
             path.with_added_extension("lock"),
             path.with_added_extension("state"),
         ];
+        slots::remove_private_home(path)?;
         return parts.iter().try_for_each(|part: &PathBuf| files::remove(part));
     };
     let tree = Worktree::open(repo, path)?;
@@ -124,6 +126,7 @@ fn remove(path: &Path, repo: Option<&Repo>) -> Result<()> {
         let message = format!("{} holds unsaved work", path.display());
         return Err(crate::error::Error::failed(message));
     }
+    slots::remove_private_home(path)?;
     files::remove(&SlotRecord::file(path))?;
     tree.remove()
 }

@@ -16,6 +16,7 @@ pub use export::{Exported, export};
 
 use super::pull_requests::Origin;
 use crate::domain::config::Config;
+use crate::domain::hidden_text;
 use crate::domain::import::{Draft, Parcel, bundle, checklist};
 use crate::domain::settings::Entry;
 use crate::domain::task::TaskId;
@@ -119,8 +120,12 @@ pub fn from_issues(
         if issue.pull_request.is_some() {
             return Err(Error::usage(format!("#{} is a pull request, not an issue", issue.number)));
         }
-        let body = issue.body.unwrap_or_default();
+        let whole = issue.body.unwrap_or_default();
+        let body = hidden_text::remove(&whole);
         let mut draft = Draft::of_issue(issue.number, &issue.html_url, &issue.title, &body);
+        draft
+            .notes
+            .extend((body != whole).then(|| "left out: text that the issue's page hides".into()));
         let comments = text::count(issue.comments, "comment");
         draft.notes.extend((issue.comments > 0).then(|| format!("left out: {comments}")));
         draft.notes.extend((issue.state != "open").then(|| "the issue is closed".into()));

@@ -64,7 +64,7 @@ pub fn ask(
             &slot.dir
         }
         (dir, _) => {
-            own_dir = RunDir::new(&env, dir.as_deref().map(files::expand).as_deref(), 0)?;
+            own_dir = RunDir::new(&env, dir.as_deref().map(files::expand).as_deref())?;
             &own_dir
         }
     };

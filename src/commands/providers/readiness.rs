@@ -5,7 +5,6 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Duration;
 
 use chrono::Utc;
 use serde::{Deserialize, Serialize};
@@ -19,9 +18,8 @@ use crate::queue::providers::{Diagnosis, FoundProgram, denied_key, installed, lo
 use crate::queue::secrets;
 use crate::system::process::{self, Captured, Input, Place, Role};
 use crate::system::store::{Home, cache};
-use crate::workspace::agent;
-
-const PATIENCE: Duration = Duration::from_secs(30);
+use crate::workspace::login::{self, PATIENCE};
+use crate::workspace::{agent, containment};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Checked {
@@ -129,11 +127,16 @@ fn ask(
 ) -> Result<Captured> {
     let scratch = process::scratch()?;
     let dir: &Path = scratch.path();
-    let place = Place { dir, scratch: dir, protected: &[], search_path: &found.search_path };
+    let place =
+        Place { dir, scratch: dir, home: None, protected: &[], search_path: &found.search_path };
     let mut env = process::environment(Role::Agent, &place);
     env.retain(|name, _| provider.inherits(&name.to_string_lossy()));
     let mut command = Command::new(&found.program);
     command.args(&invocation.args).current_dir(dir).env_clear().envs(env);
-    command.envs(&config.defaults.env).envs(agent::own_variables(provider, invocation));
+    let given = config.defaults.env.iter();
+    command.envs(
+        given.filter_map(|(name, value)| Some((name, containment::expand_own(name, value)?))),
+    );
+    command.envs(login::own_variables(provider, invocation));
     process::capture(&mut command, Input::None, PATIENCE)
 }

@@ -21,7 +21,7 @@ use std::collections::HashSet;
 
 pub use hazards::{Hazard, added_conflict_markers, added_hazard};
 pub use output::{cause, excerpt, failed_to_build, found_no_tests, tests_passed};
-pub use rules::secrets::{mask, mask_tokens};
+pub use rules::secrets::{has_token, mask, mask_tokens};
 
 use self::code::Language;
 use self::file::{File, Mark, Role};
@@ -62,6 +62,20 @@ pub struct Inspection {
 
 /// The most findings of one flag that are kept.
 const MAX_FINDINGS: usize = 12;
+
+impl Inspection {
+    /// For a secret that is known by its value, and not by its look.
+    pub fn add_known_secret(&mut self, path: String, line: usize) {
+        let secrets = || self.findings.iter().filter(|found| found.flag == Flag::Secret);
+        if secrets().count() < MAX_FINDINGS
+            && !secrets().any(|it| (&it.path, it.line) == (&path, line))
+        {
+            let (message, hunk) =
+                ("one of your own secrets was added".into(), "+[redacted]".into());
+            self.findings.push(Finding { flag: Flag::Secret, path, line, message, hunk });
+        }
+    }
+}
 
 /// `read_base` gives a file of the base commit by path.
 pub fn inspect(

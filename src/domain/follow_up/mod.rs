@@ -137,9 +137,21 @@ fn limits(parent: &Settings, child: &Settings) -> Vec<Entry> {
     if parent.sandbox && !child.sandbox {
         keys.push(Entry::text("sandbox", "true"));
     }
-    let is_shared = |path: &&String| parent.writable.contains(path);
-    if parent.sandbox && !child.writable.iter().all(|path| is_shared(&path)) {
-        keys.push(Entry::list("writable", child.writable.iter().filter(is_shared)));
+    if parent.sandbox {
+        keys.extend(shared("readable", &parent.readable, &child.readable));
+        keys.extend(shared("writable", &parent.writable, &child.writable));
+        keys.extend(shared("services", &parent.services, &child.services));
+        keys.extend(match (&parent.network, &child.network) {
+            (Some(parents), Some(own)) => shared("network", parents, own),
+            (Some(parents), None) => {
+                Some(Entry::list("network", parents.iter().map(ToString::to_string)))
+            }
+            (None, _) => None,
+        });
+    }
+    keys.extend(shared("mcp", &parent.mcp, &child.mcp));
+    if child.package_logins > parent.package_logins {
+        keys.push(Entry::text("package_logins", parent.package_logins.word()));
     }
     if parent.permissions != Permissions::Default
         && ![&parent.permissions, &Permissions::ReadOnly].contains(&&child.permissions)
@@ -150,6 +162,13 @@ fn limits(parent: &Settings, child: &Settings) -> Vec<Entry> {
     keys.extend((child.push && !parent.push && !parent.pr).then(|| Entry::text("push", "false")));
     keys.extend((child.pr && !parent.pr).then(|| Entry::text("pr", "false")));
     keys
+}
+
+/// The child's list cut down to what its parent has too; `None` if it has no more than that.
+fn shared<T: PartialEq + ToString>(key: &str, parent: &[T], child: &[T]) -> Option<Entry> {
+    let kept: Vec<String> =
+        child.iter().filter(|it| parent.contains(it)).map(T::to_string).collect();
+    (kept.len() < child.len()).then(|| Entry::list(key, kept))
 }
 
 /// Equal for two tasks that are the same work. An agent words a thing differently each time, so

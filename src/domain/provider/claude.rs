@@ -2,19 +2,22 @@
 //!
 //! No one field tells success: an API failure has the subtype `success`, and SIGINT exits 0.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use chrono_tz::Tz;
 use serde_json::Value;
 
 use super::output::{Run, dollars, event, said, string, tokens, used};
 use super::{
-    Access, Agent, Billing, Class, Invocation, Mode, Provider, Reader, Readiness, Reply, Request,
-    Signal, Span, Stream, Usage, Variable, Window, limit, refusal,
+    Access, Agent, Billing, Class, CloudLogin, Footprint, Invocation, Mode, Provider, Reader,
+    Readiness, Reply, Request, SettingsFile, Signal, Span, Stream, Usage, Variable, Window, limit,
+    refusal,
 };
 use crate::domain::{Time, text};
 
 const ACCOUNT: &str = "CLAUDE_CONFIG_DIR";
+
+const STATE: &str = ".claude.json";
 
 const SWITCHES: &[&str] = &[
     // A background command keeps the process alive after its result.
@@ -72,6 +75,16 @@ impl Agent for Claude {
             run.push(&["--settings", r#"{"sandbox":{"enabled":false}}"#]);
         }
         permit(&mut run, request.access());
+        offer_mcp(&mut run, request);
+        if let Some(wrapper) = request.command_wrapper {
+            run.set("CLAUDE_CODE_SHELL_PREFIX", &wrapper.to_string_lossy());
+        }
+        // Its own file tools do not go through the wrapper. `//` starts an absolute path.
+        if let Some(folder) = request.folder.filter(|_| request.sandboxed).map(Path::display) {
+            let rules =
+                [format!("Edit(/{folder}/**)"), format!("Read(/{folder}/.credentials.json)")];
+            run.push(&["--disallowedTools", &rules[0], &rules[1]]);
+        }
         match request.mode {
             Mode::Start { id, .. } => run.push(&["--session-id", id]),
             Mode::Resume { id, .. } => run.push(&["--resume", id]),
@@ -109,13 +122,48 @@ impl Agent for Claude {
         DISRUPTIVE.contains(&variable) || (!allow_paid && METERED.contains(&variable))
     }
 
-    fn state_paths(
-        &self,
-        provider: &Provider,
-        home: &Path,
-        variable: Variable<'_>,
-    ) -> Vec<PathBuf> {
-        vec![provider.account_dir(ACCOUNT, variable).unwrap_or_else(|| home.join(".claude"))]
+    fn footprint(&self) -> Footprint {
+        Footprint {
+            account: (ACCOUNT, ""),
+            folder: ".claude",
+            logins: ".credentials.json",
+            state: "projects sessions session-env shell-snapshots todos tasks plans file-history \
+                paste-cache backups cache debug statsig telemetry",
+            instructions: "settings.json settings.local.json keybindings.json .claude.json \
+                CLAUDE.md rules hooks commands agents skills plugins output-styles workflows local",
+            upkeep: "FOLDER/plugins FOLDER.lock /.claude.json",
+            settings: "settings.json .claude.json ~/.claude.json",
+            variables: "ANTHROPIC_ CLAUDE_CODE_",
+            hosts: "*.anthropic.com claude.ai *.claude.com",
+            commands_read: Some("shell-snapshots session-env"),
+            uses_keychain: true,
+            ..Footprint::default()
+        }
+    }
+
+    fn cloud_login(&self, variable: Variable<'_>) -> Option<CloudLogin> {
+        let uses = |back_ends: &[&str]| {
+            let switches =
+                back_ends.iter().filter_map(|it| variable(&format!("CLAUDE_CODE_USE_{it}")));
+            switches.into_iter().any(|value| !["", "0", "false"].contains(&&*value))
+        };
+        if uses(&["BEDROCK", "MANTLE", "ANTHROPIC_AWS"]) {
+            let hosts = "*.amazonaws.com *.api.aws";
+            return Some(CloudLogin {
+                variables: "AWS_",
+                reads: ".aws",
+                writes: ".aws/sso/cache",
+                hosts,
+            });
+        }
+        uses(&["VERTEX", "ANTHROPIC_GOOGLE_CLOUD"]).then_some(CloudLogin::GOOGLE)
+    }
+
+    fn own_copy(&self, settings: &[SettingsFile]) -> Option<(&'static str, String)> {
+        let mut state = settings.iter().rfind(|file| file.path.ends_with(STATE))?.parsed.clone();
+        // These hold the tokens of MCP servers, and what was done in other projects.
+        state.as_object_mut()?.retain(|key, _| !["mcpServers", "projects"].contains(&key.as_str()));
+        Some((STATE, state.to_string()))
     }
 
     fn resumes_anywhere(&self) -> bool {
@@ -157,7 +205,7 @@ impl Agent for Claude {
 /// `EnterWorktree` needs no permission and moves the work away, so it is never among the tools.
 fn permit(run: &mut Invocation, access: Access<'_>) {
     let only = |run: &mut Invocation, tools: &str| {
-        run.push(&["--permission-mode", "dontAsk", "--strict-mcp-config", "--tools", tools]);
+        run.push(&["--permission-mode", "dontAsk", "--tools", tools]);
     };
     match access {
         Access::Nothing => only(run, ""),
@@ -176,6 +224,31 @@ fn permit(run: &mut Invocation, access: Access<'_>) {
             run.push(&["--allowedTools", &rules.join(",")]);
         }
     }
+}
+
+/// Gives it the named servers, as the user has set them up, and no others.
+fn offer_mcp(run: &mut Invocation, request: &Request<'_>) {
+    run.push(&["--strict-mcp-config"]);
+    run.set("ENABLE_CLAUDEAI_MCP_SERVERS", "false");
+    if request.mcp().is_empty() {
+        return;
+    }
+    let checkout = request.checkout.map(Path::to_string_lossy).unwrap_or_default();
+    let mut servers = serde_json::Map::new();
+    for state in request.settings.iter().map(|file| &file.parsed) {
+        for table in [&state["mcpServers"], &state["projects"][&*checkout]["mcpServers"]] {
+            let named = request.mcp().iter().filter_map(|name| Some((name, table.get(name)?)));
+            servers.extend(named.map(|(name, server)| (name.clone(), server.clone())));
+        }
+    }
+    if request.access() == Access::Everything {
+        let tools: Vec<String> = request.mcp().iter().map(|name| format!("mcp__{name}")).collect();
+        run.push(&["--allowedTools", &tools.join(",")]);
+    }
+    // In a file, since other users can see arguments.
+    let file = request.scratch.join("mcp.json");
+    run.push(&["--mcp-config", &file.to_string_lossy()]);
+    run.files.push((file, serde_json::json!({"mcpServers": servers}).to_string()));
 }
 
 fn activity(event: &Value) -> Vec<Signal> {

@@ -2,15 +2,18 @@
 //!
 //! Only `turn.failed` is fatal, and it holds nothing but prose. Tokens cover the whole thread.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use chrono::TimeDelta;
 use chrono_tz::Tz;
 use serde_json::Value;
 
 use super::output::{Run, event, said, string, tokens, used};
 use super::{
-    Access, Agent, Class, Invocation, Mode, Provider, Reader, Readiness, Reply, Request, Signal,
-    Span, Stream, Usage, Variable, Window, limit,
+    Access, Agent, Class, Footprint, Invocation, Mode, Provider, Reader, Readiness, Reply, Request,
+    Signal, Span, Stream, Usage, Window, limit,
 };
 use crate::domain::Time;
 
@@ -20,8 +23,7 @@ const METERED: &[&str] = &["AZURE_OPENAI_API_KEY", "CODEX_API_KEY", "OPENAI_API_
 const NESTED: &[&str] = &["CODEX_SANDBOX", "CODEX_SANDBOX_NETWORK_DISABLED", "CODEX_THREAD_ID"];
 
 const WITHOUT_WEB: &[&str] = &[r#"web_search="disabled""#];
-const WITHOUT_EXTRAS: &[&str] =
-    &["features.apps=false", "features.multi_agent=false", "features.plugins=false"];
+const WITHOUT_EXTRAS: &[&str] = &["features.multi_agent=false", "features.plugins=false"];
 const WITHOUT_TOOLS: &[&str] = &["features.shell_tool=false", "features.view_image=false"];
 
 pub struct Codex;
@@ -42,6 +44,7 @@ impl Agent for Codex {
         // With no connection it would otherwise wait for ever.
         configure(&mut run, &["features.unbounded_connection_retries=false"]);
         permit(&mut run, request);
+        switch_off_mcp(&mut run, request);
         run.option("--model", request.model());
         if let Some(effort) = request.effort {
             configure(&mut run, &[format!("model_reasoning_effort={}", Value::from(effort))]);
@@ -76,13 +79,34 @@ impl Agent for Codex {
         NESTED.contains(&variable) || (!allow_paid && METERED.contains(&variable))
     }
 
-    fn state_paths(
-        &self,
-        provider: &Provider,
-        home: &Path,
-        variable: Variable<'_>,
-    ) -> Vec<PathBuf> {
-        vec![state(provider, home, variable)]
+    fn footprint(&self) -> Footprint {
+        Footprint {
+            account: (ACCOUNT, ""),
+            folder: ".codex",
+            logins: "auth.json .credentials.json",
+            state: "sessions archived_sessions shell_snapshots log cache tmp .tmp sqlite secrets \
+                installation_id",
+            instructions: "config.toml hooks.json AGENTS.md AGENTS.override.md .env rules prompts \
+                agents skills plugins packages memories bin",
+            upkeep: "FOLDER/skills FOLDER/plugins",
+            settings: "config.toml",
+            project_settings: ".codex/config.toml",
+            reads: ".agents",
+            variables: "CODEX_ OPENAI_ AZURE_OPENAI_",
+            hosts: "chatgpt.com *.chatgpt.com *.openai.com",
+            ..Footprint::default()
+        }
+    }
+
+    fn refresh_due(&self, login: &Value) -> Option<Time> {
+        let claims = login["tokens"]["access_token"].as_str()?.split('.').nth(1);
+        let claims = claims.and_then(|claims| URL_SAFE_NO_PAD.decode(claims).ok());
+        let claims: Value =
+            claims.and_then(|it| serde_json::from_slice(&it).ok()).unwrap_or_default();
+        // A token that does not say when it expires is refreshed after eight days.
+        let by_age =
+            || Some(string(&login["last_refresh"]).parse::<Time>().ok()? + TimeDelta::days(8));
+        claims["exp"].as_i64().and_then(Time::from_timestamp_secs).or_else(by_age)
     }
 
     fn resumes_anywhere(&self) -> bool {
@@ -112,14 +136,8 @@ impl Agent for Codex {
         Some(Invocation::new(provider, ACCOUNT, &["login"]))
     }
 
-    fn session_record(
-        &self,
-        provider: &Provider,
-        home: &Path,
-        variable: Variable<'_>,
-        session: &str,
-    ) -> Option<(PathBuf, String)> {
-        Some((state(provider, home, variable).join("sessions"), format!("-{session}.jsonl")))
+    fn session_record(&self, session: &str) -> Option<(&'static str, String)> {
+        Some(("sessions", format!("-{session}.jsonl")))
     }
 
     fn windows_in(&self, record_tail: &str) -> Vec<Window> {
@@ -136,13 +154,19 @@ impl Agent for Codex {
     }
 }
 
-fn state(provider: &Provider, home: &Path, variable: Variable<'_>) -> PathBuf {
-    provider.account_dir(ACCOUNT, variable).unwrap_or_else(|| home.join(".codex"))
-}
-
 fn configure(run: &mut Invocation, settings: &[impl AsRef<str>]) {
     for setting in settings {
         run.push(&["-c", setting.as_ref()]);
+    }
+}
+
+/// `apps` are the connectors of a ChatGPT account, which are MCP servers too.
+fn switch_off_mcp(run: &mut Invocation, request: &Request<'_>) {
+    if !request.mcp().iter().any(|name| name == "apps") {
+        configure(run, &["features.apps=false"]);
+    }
+    for name in request.barred_mcp("mcp_servers") {
+        configure(run, &[format!("mcp_servers.{name}.enabled=false")]);
     }
 }
 

@@ -1,14 +1,14 @@
 //! Any program as an agent: the prompt on stdin, the summary on stdout, the verdict as exit code.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use chrono::DateTime;
 use chrono_tz::Tz;
 
 use super::output::{Run, dollars, ending, said};
 use super::{
-    Access, Agent, Class, Invocation, Provider, Reader, Readiness, Reply, Request, Signal, Stream,
-    Variable, limit,
+    Access, Agent, Class, Footprint, Invocation, Provider, Reader, Readiness, Reply, Request,
+    Signal, Stream, limit,
 };
 use crate::domain::{Time, text};
 
@@ -51,8 +51,8 @@ impl Agent for Command {
         matches!(variable, "CQ_MODEL" | "CQ_EFFORT" | "CQ_SCHEMA" | "CQ_CONFIG_DIR")
     }
 
-    fn state_paths(&self, provider: &Provider, _: &Path, _: Variable<'_>) -> Vec<PathBuf> {
-        provider.config_dir.iter().map(PathBuf::from).collect()
+    fn footprint(&self) -> Footprint {
+        Footprint { account: ("CQ_CONFIG_DIR", ""), ..Footprint::default() }
     }
 
     fn keeps_sessions(&self) -> bool {

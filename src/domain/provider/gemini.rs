@@ -2,15 +2,15 @@
 //!
 //! Its result has an error's words; the HTTP status is the exit code, modulo 256.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use chrono_tz::Tz;
 use serde_json::Value;
 
 use super::output::{Run, event, said, string, used};
 use super::{
-    Access, Agent, Class, Invocation, Mode, Provider, Reader, Readiness, Reply, Request, Signal,
-    Stream, Usage, Variable, limit,
+    Access, Agent, Class, CloudLogin, Footprint, Invocation, Mode, Provider, Reader, Readiness,
+    Reply, Request, Signal, Stream, Usage, Variable, limit,
 };
 use crate::domain::{Time, text};
 
@@ -39,6 +39,10 @@ impl Agent for Gemini {
             run.set("GEMINI_SANDBOX", "false");
         }
         permit(&mut run, request);
+        // An empty list would allow them all, so this one has a name that no server has.
+        let servers =
+            ["cq-allows-no-other"].into_iter().chain(request.mcp().iter().map(String::as_str));
+        run.args.extend(servers.map(|name| format!("--allowed-mcp-server-names={name}")));
         match request.mode {
             Mode::Start { id, .. } => run.push(&["--session-id", id]),
             Mode::Resume { id, .. } => run.push(&["--resume", id]),
@@ -66,13 +70,24 @@ impl Agent for Gemini {
             || (!allow_paid && METERED.contains(&variable))
     }
 
-    fn state_paths(
-        &self,
-        provider: &Provider,
-        home: &Path,
-        variable: Variable<'_>,
-    ) -> Vec<PathBuf> {
-        vec![provider.account_dir(ACCOUNT, variable).as_deref().unwrap_or(home).join(".gemini")]
+    fn footprint(&self) -> Footprint {
+        Footprint {
+            account: (ACCOUNT, ".gemini"),
+            folder: ".gemini",
+            logins: "oauth_creds.json gemini-credentials.json",
+            state: "tmp history installation_id",
+            instructions: "settings.json trustedFolders.json trusted_hooks.json GEMINI.md .env \
+                extensions commands agents skills hooks policies bin",
+            settings: "settings.json .env",
+            reads: ".agents",
+            variables: "GEMINI_ GOOGLE_API_KEY",
+            hosts: "*.googleapis.com",
+            ..Footprint::default()
+        }
+    }
+
+    fn cloud_login(&self, variable: Variable<'_>) -> Option<CloudLogin> {
+        variable("GOOGLE_GENAI_USE_VERTEXAI").filter(|it| it == "true").map(|_| CloudLogin::GOOGLE)
     }
 
     fn chat(&self, provider: &Provider, _: &Path, session: &str) -> Option<Invocation> {

@@ -38,15 +38,19 @@ impl Provider {
         !withheld(variable, self.kind, self.allow_paid)
     }
 
-    /// Whether `variable` is an API key that this agent would use, were it not withheld.
-    pub fn is_denied_key(&self, variable: &str) -> bool {
-        let would_use = match self.kind {
+    /// Whether `variable` is an API key that this agent would pay with.
+    pub fn pays_with(&self, variable: &str) -> bool {
+        match self.kind {
             Kind::Claude | Kind::Codex | Kind::Gemini => is_metered(variable, self.kind),
             Kind::Opencode | Kind::Command => {
                 Kind::ALL.iter().any(|kind| is_metered(variable, *kind))
             }
-        };
-        would_use && !self.allow_paid && !self.env.contains_key(variable)
+        }
+    }
+
+    /// Whether `variable` is an API key that this agent would use, were it not withheld.
+    pub fn is_denied_key(&self, variable: &str) -> bool {
+        self.pays_with(variable) && !self.allow_paid && !self.env.contains_key(variable)
     }
 
     /// What to do about a missing or refused login, given an API key that is being withheld.

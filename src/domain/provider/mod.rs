@@ -7,6 +7,7 @@ mod answer;
 mod claude;
 mod codex;
 mod command;
+mod footprint;
 mod gemini;
 mod limit;
 mod login;
@@ -23,6 +24,7 @@ use std::time::Duration;
 use chrono_tz::Tz;
 use serde::{Deserialize, Serialize};
 
+pub use footprint::{Footprint, SettingsFile};
 pub use login::{Readiness, withheld};
 
 use super::Time;
@@ -88,9 +90,24 @@ pub trait Agent: Sync {
     /// Whether an inherited variable must be kept from this agent; see [`withheld`].
     fn withholds(&self, variable: &str, allow_paid: bool) -> bool;
 
-    /// The folders that it must be able to write, for its sessions and to refresh its login.
-    fn state_paths(&self, provider: &Provider, home: &Path, variable: Variable<'_>)
-    -> Vec<PathBuf>;
+    fn footprint(&self) -> Footprint;
+
+    /// What more it needs of the user's home and variables, to log in to a cloud's back end.
+    fn cloud_login(&self, _variable: Variable<'_>) -> Option<CloudLogin> {
+        None
+    }
+
+    /// When the login in this file has to be refreshed, for an agent whose processes do not take
+    /// turns at that. A refresh token works once.
+    fn refresh_due(&self, _login: &serde_json::Value) -> Option<Time> {
+        None
+    }
+
+    /// A run's own copy of a file in the user's home that the agent rewrites at every start: its
+    /// name, and its content given the user's.
+    fn own_copy(&self, _settings: &[SettingsFile]) -> Option<(&'static str, String)> {
+        None
+    }
 
     /// Without sessions, every round needs the whole task again.
     fn keeps_sessions(&self) -> bool {
@@ -123,15 +140,9 @@ pub trait Agent: Sync {
         None
     }
 
-    /// A folder to search, and the end of the name of the file in it that records the session,
-    /// for agents that state their allowance only there.
-    fn session_record(
-        &self,
-        _provider: &Provider,
-        _home: &Path,
-        _variable: Variable<'_>,
-        _session: &str,
-    ) -> Option<(PathBuf, String)> {
+    /// Where to search in its folder, and the end of the name of the file there that records the
+    /// session, for agents that state their allowance only there.
+    fn session_record(&self, _session: &str) -> Option<(&'static str, String)> {
         None
     }
 
@@ -181,16 +192,24 @@ impl Provider {
         };
         self.kind != Kind::Command && back_end(self) == back_end(other)
     }
+}
 
-    /// The folder that the agent will find in the variable `name`, which `config_dir` sets.
-    fn account_dir(&self, name: &str, variable: Variable<'_>) -> Option<PathBuf> {
-        self.config_dir.as_ref().map(PathBuf::from).or_else(|| self.folder(name, variable))
-    }
+/// Lists are words with spaces between, and paths are below the user's home.
+pub struct CloudLogin {
+    /// How its variables start.
+    pub variables: &'static str,
+    pub reads: &'static str,
+    pub writes: &'static str,
+    pub hosts: &'static str,
+}
 
-    fn folder(&self, name: &str, variable: Variable<'_>) -> Option<PathBuf> {
-        let value = self.env.get(name).cloned().or_else(|| variable(name));
-        value.filter(|value| !value.is_empty()).map(PathBuf::from)
-    }
+impl CloudLogin {
+    const GOOGLE: Self = Self {
+        variables: "GOOGLE_",
+        reads: ".config/gcloud/application_default_credentials.json",
+        writes: "",
+        hosts: "*.googleapis.com",
+    };
 }
 
 /// One run of an agent.
@@ -208,6 +227,15 @@ pub struct Request<'a> {
     pub budget_usd: Option<f64>,
     /// Whether cq's sandbox surrounds this run.
     pub sandboxed: bool,
+    /// A program that runs its one argument as a command that is kept out of `folder`.
+    pub command_wrapper: Option<&'a Path>,
+    /// The folder of its login and sessions.
+    pub folder: Option<&'a Path>,
+    pub settings: &'a [SettingsFile],
+    /// The only MCP servers that it may use, by their names in its own settings.
+    pub mcp: &'a [String],
+    /// The user's checkout, for which they may have set up an MCP server.
+    pub checkout: Option<&'a Path>,
     pub mode: Mode<'a>,
 }
 
@@ -219,6 +247,17 @@ impl<'a> Request<'a> {
 
     fn model(&self) -> Option<&'a str> {
         self.model.or(self.provider.model.as_deref())
+    }
+
+    /// A run that may not change anything gets no MCP server either.
+    fn mcp(&self) -> &'a [String] {
+        if self.may_write() { self.mcp } else { &[] }
+    }
+
+    /// The MCP servers under `table` in its settings that it may not use.
+    fn barred_mcp(&self, table: &str) -> impl Iterator<Item = String> {
+        let all = self.settings.iter().flat_map(move |file| file.names_in(table));
+        all.filter(|name| !self.mcp().contains(name))
     }
 
     fn schema(&self) -> Option<&'a serde_json::Value> {

@@ -2,7 +2,7 @@
 //!
 //! It has no final event, and on a usage limit it sleeps with only a line in its log to say so.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use chrono::TimeDelta;
 use chrono_tz::Tz;
@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 
 use super::output::{Run, dollars, event, said, string, tokens, used};
 use super::{
-    Access, Agent, Class, Invocation, Mode, Provider, Reader, Readiness, Reply, Request, Signal,
-    Stream, Usage, Variable, limit, refusal,
+    Access, Agent, Class, Footprint, Invocation, Mode, Provider, Reader, Readiness, Reply, Request,
+    Signal, Stream, Usage, limit, refusal,
 };
 use crate::domain::{Time, text};
 
@@ -53,6 +53,7 @@ impl Agent for Opencode {
         if let Some(permissions) = permissions(request.access()) {
             run.set("OPENCODE_PERMISSION", &permissions.to_string());
         }
+        switch_off_mcp(&mut run, request);
         match request.mode {
             Mode::Resume { id, .. } => run.push(&["--session", id]),
             // Without a title it spends a request on writing one.
@@ -74,19 +75,25 @@ impl Agent for Opencode {
             || (!allow_paid && METERED.contains(&variable))
     }
 
-    fn state_paths(
-        &self,
-        provider: &Provider,
-        home: &Path,
-        variable: Variable<'_>,
-    ) -> Vec<PathBuf> {
-        let roots = [
-            (provider.account_dir(ACCOUNT, variable), ".local/share"),
-            (provider.folder("XDG_STATE_HOME", variable), ".local/state"),
-            (provider.folder("XDG_CACHE_HOME", variable), ".cache"),
-            (provider.folder("XDG_CONFIG_HOME", variable), ".config"),
-        ];
-        roots.map(|(set, usual)| set.unwrap_or_else(|| home.join(usual)).join("opencode")).into()
+    fn footprint(&self) -> Footprint {
+        Footprint {
+            account: (ACCOUNT, "opencode"),
+            folder: ".local/share/opencode",
+            logins: "auth.json",
+            state: "storage snapshot tool-output repos log plans",
+            instructions: "bin",
+            upkeep: "/.git/opencode /opencode/opencode.json /opencode/node_modules /opencode/package",
+            settings: "~/.config/opencode/config.json ~/.config/opencode/opencode.json \
+                ~/.config/opencode/opencode.jsonc",
+            project_settings: "opencode.json opencode.jsonc .opencode/opencode.json \
+                .opencode/opencode.jsonc",
+            reads: ".config/opencode/* .agents .claude/CLAUDE.md .claude/skills",
+            // It can use any back end, so it gets the keys of all; see `withholds`.
+            variables: "OPENCODE_",
+            hosts: "opencode.ai *.opencode.ai models.dev *.anthropic.com *.openai.com chatgpt.com \
+                openrouter.ai *.githubcopilot.com",
+            ..Footprint::default()
+        }
     }
 
     fn chat(&self, provider: &Provider, dir: &Path, session: &str) -> Option<Invocation> {
@@ -118,6 +125,17 @@ impl Agent for Opencode {
 
     fn transcript(&self, line: &str) -> Vec<Signal> {
         event(line).as_ref().and_then(activity).into_iter().collect()
+    }
+}
+
+/// Settings in this variable are laid over all of its files.
+fn switch_off_mcp(run: &mut Invocation, request: &Request<'_>) {
+    const LAST_LAYER: &str = "OPENCODE_CONFIG_CONTENT";
+    let own = request.provider.env.get(LAST_LAYER).and_then(|text| event(text));
+    let mut layer = own.filter(Value::is_object).unwrap_or_else(|| json!({}));
+    for name in request.barred_mcp("mcp") {
+        layer["mcp"][name] = json!({"enabled": false});
+        run.set(LAST_LAYER, &layer.to_string());
     }
 }
 

@@ -18,6 +18,11 @@ fn request<'a>(provider: &'a Provider, mode: Mode<'a>) -> Request<'a> {
         effort: None,
         budget_usd: None,
         sandboxed: false,
+        command_wrapper: None,
+        folder: None,
+        settings: &[],
+        mcp: &[],
+        checkout: None,
         mode,
     }
 }
@@ -63,10 +68,11 @@ fn a_resume_carries_every_setting() {
             "CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD=1 CLAUDE_CODE_DISABLE_AUTO_MEMORY=1 \
              CLAUDE_CODE_DISABLE_BACKGROUND_TASKS=1 CLAUDE_CODE_DISABLE_FILE_MENTIONS=1 \
              CLAUDE_CODE_NO_MODEL_FALLBACK=1 CLAUDE_CONFIG_DIR=/account \
+             ENABLE_CLAUDEAI_MCP_SERVERS=false \
              -p --output-format stream-json --verbose --setting-sources user --add-dir /work \
              --settings {\"sandbox\":{\"enabled\":false}} --permission-mode acceptEdits \
              --tools Bash,Read,Edit,Write,Glob,Grep,WebFetch,WebSearch \
-             --allowedTools Bash,WebFetch,WebSearch \
+             --allowedTools Bash,WebFetch,WebSearch --strict-mcp-config \
              --resume ID --model big --effort high --max-budget-usd 1.5000 --extra",
         ),
         (
@@ -74,6 +80,7 @@ fn a_resume_carries_every_setting() {
             "CODEX_HOME=/account exec --json --skip-git-repo-check -C /work \
              -c features.unbounded_connection_retries=false --sandbox danger-full-access \
              -c approval_policy=\"never\" -c sandbox_workspace_write.network_access=true \
+             -c features.apps=false \
              --model big -c model_reasoning_effort=\"high\" --extra resume ID -",
         ),
         (
@@ -85,7 +92,8 @@ fn a_resume_carries_every_setting() {
         (
             Kind::Gemini,
             "GEMINI_CLI_HOME=/account GEMINI_SANDBOX=false --output-format stream-json \
-             --skip-trust --approval-mode yolo --resume ID --model big --extra",
+             --skip-trust --approval-mode yolo --allowed-mcp-server-names=cq-allows-no-other \
+             --resume ID --model big --extra",
         ),
         (
             Kind::Command,
@@ -118,11 +126,7 @@ fn permissions_reach_each_agent() {
     let rules = Permissions::Allow(vec!["bash(git *)".into(), "edit".into()]);
     let read_only = Permissions::ReadOnly;
     for (kind, permissions, expected) in [
-        (
-            Kind::Claude,
-            &read_only,
-            "dontAsk --strict-mcp-config --tools Read,Glob,Grep,WebFetch,WebSearch ",
-        ),
+        (Kind::Claude, &read_only, "dontAsk --tools Read,Glob,Grep,WebFetch,WebSearch "),
         (
             Kind::Claude,
             &rules,
@@ -234,26 +238,21 @@ fn keys_are_withheld_from_every_kind_unless_paid_use_is_allowed() {
 }
 
 #[test]
-fn state_follows_the_account_then_the_variables_then_the_home() {
-    let inherited = |name: &str| {
-        matches!(name, "CODEX_HOME" | "XDG_CACHE_HOME").then(|| "/inherited".to_owned())
-    };
+fn the_folder_follows_the_account_then_the_variables() {
+    let inherited = |name: &str| (name == "CODEX_HOME").then(|| "/inherited".to_owned());
     let account = |kind| Provider { config_dir: Some("/account".into()), ..provider(kind) };
     let own =
         Provider { env: [("CODEX_HOME".into(), "/own".into())].into(), ..provider(Kind::Codex) };
     for (provider, expected) in [
-        (provider(Kind::Claude), "/home/.claude"),
-        (account(Kind::Claude), "/account"),
-        (provider(Kind::Codex), "/inherited"),
-        (own, "/own"),
-        (account(Kind::Gemini), "/account/.gemini"),
-        (
-            account(Kind::Opencode),
-            "/account/opencode /home/.local/state/opencode /inherited/opencode /home/.config/opencode",
-        ),
+        (provider(Kind::Claude), None),
+        (account(Kind::Claude), Some("/account")),
+        (provider(Kind::Codex), Some("/inherited")),
+        (own, Some("/own")),
+        (account(Kind::Gemini), Some("/account/.gemini")),
+        (account(Kind::Opencode), Some("/account/opencode")),
     ] {
-        let paths = provider.kind.agent().state_paths(&provider, Path::new("/home"), &inherited);
-        assert_eq!(paths, expected.split(' ').map(PathBuf::from).collect::<Vec<_>>());
+        let folder = provider.kind.agent().footprint().moved_folder(&provider, &inherited);
+        assert_eq!(folder, expected.map(PathBuf::from));
     }
 }
 

@@ -13,6 +13,8 @@ pub use table::{Entry, Problem, Setting, Table, Value, nearest};
 pub(crate) use table::{table, words};
 pub use values::{Globs, Permissions};
 
+use super::reach::{Address, PackageLogins, Service};
+
 table! {
     /// Resolved task > `[projects.NAME]` > `[defaults]` > built in.
     pub struct Settings {
@@ -34,7 +36,13 @@ table! {
         setup_timeout: Duration = Duration::from_mins(15),
         verify_timeout: Duration = Duration::from_mins(30),
         sandbox: bool = true,
+        readable: Vec<String> = Vec::new(),
         writable: Vec<String> = Vec::new(),
+        services: Vec<Service> = Vec::new(),
+        /// `None` leaves it open.
+        network: Option<Vec<Address>> = None,
+        package_logins: PackageLogins = PackageLogins::Setup,
+        mcp: Vec<String> = Vec::new(),
         cache: Vec<String> = ["node_modules", "target", ".venv", ".gradle"].map(String::from).into(),
         copy: Vec<String> = Vec::new(),
         env: BTreeMap<String, String> = BTreeMap::new(),

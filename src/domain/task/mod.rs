@@ -136,6 +136,10 @@ impl Task {
         Ok(Self { title, body, keys, overrides, criteria: sections.criteria })
     }
 
+    pub fn sets(&self, key: &str) -> bool {
+        self.overrides.iter().any(|entry| entry.name() == key)
+    }
+
     /// The value of a setting that the task itself sets.
     pub fn own<T: Setting>(&self, key: &str) -> Option<T> {
         let entry = self.overrides.iter().rfind(|entry| entry.name() == key)?;

@@ -219,6 +219,8 @@ impl Evidence {
         if let Judgement::Met(criteria) = self.judge {
             verdict.evidence.push(format!("judge: {criteria} of {criteria} met"));
         }
+        let refused = self.verify.as_ref().and_then(|verify| verify.refused.as_ref());
+        verdict.evidence.extend(refused.map(|refused| format!("verify passed without {refused}")));
         verdict.evidence.extend(self.inspection.caveats.iter().cloned());
         verdict
     }
@@ -334,7 +336,7 @@ impl Evidence {
                 if command.step == Step::Setup
                     || matches!(
                         command.ending,
-                        CommandEnding::TimedOut | CommandEnding::Killed
+                        CommandEnding::TimedOut | CommandEnding::Killed | CommandEnding::Refused
                     ) =>
             {
                 return None;

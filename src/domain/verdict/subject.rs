@@ -57,7 +57,11 @@ impl CheckSettings {
         own.add("env", &settings.env, &built_in.env);
         own.add("copy", &settings.copy, &built_in.copy);
         own.add("sandbox", &settings.sandbox, &built_in.sandbox);
+        own.add("readable", &settings.readable, &built_in.readable);
         own.add("writable", &settings.writable, &built_in.writable);
+        own.add("services", &settings.services, &built_in.services);
+        own.add("network", &settings.network, &built_in.network);
+        own.add("package_logins", &settings.package_logins, &built_in.package_logins);
         own
     }
 

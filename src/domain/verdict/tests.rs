@@ -18,6 +18,7 @@ fn receipt(ending: CommandEnding, output: &str) -> Receipt {
         is_cold: false,
         tests_passed: None,
         rewritten: Vec::new(),
+        refused: None,
         output: output.into(),
     }
 }

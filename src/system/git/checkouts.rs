@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use super::files::Files;
 use super::program::{Git, assignment, fields, path_of};
 use super::refs::BRANCHES;
-use super::{Keep, Repo, disk, record};
+use super::{Keep, Repo, record};
 use crate::error::{Context, Error, Result};
 use crate::system::process::{Captured, Input};
+use crate::system::store::run_files;
 
 struct UserCheckout {
     dir: PathBuf,
@@ -68,11 +69,13 @@ impl Repo {
                 if main.root().join(".git").exists() { main.root() } else { main.common_dir() };
             checkouts.push(UserCheckout { dir: dir.into(), git_dir: main.raw.path().into() });
         }
-        let mut records = disk::children(&self.common_dir().join("worktrees"))?;
+        let mut records = run_files::children(&self.common_dir().join("worktrees"))?;
         records.retain(|git_dir| !record::is_slot(git_dir));
         records.sort();
         for git_dir in records {
-            let Some(link) = disk::existing(fs::read(git_dir.join("gitdir")))? else { continue };
+            let Some(link) = run_files::existing(fs::read(git_dir.join("gitdir")))? else {
+                continue;
+            };
             let mut dir = git_dir.join(path_of(link.trim_ascii_end()));
             dir.pop();
             checkouts.push(UserCheckout { dir, git_dir });
@@ -112,7 +115,7 @@ impl Repo {
         self.exclusively(|| {
             // git refuses a path whose earlier worktree was deleted by hand.
             for stale in self.registered()?.iter().filter(|it| it.dir == path && !path.exists()) {
-                disk::remove(&stale.git_dir)?;
+                run_files::remove(&stale.git_dir)?;
             }
             let git = self.git().args(["worktree", "add", "--quiet", "--no-checkout", "--"]);
             git.args([path.as_os_str(), branch.as_ref()]).run()

@@ -1,12 +1,11 @@
-//! Flushes and removals that hold up against whatever a run or a crash left behind.
+//! Flushing git's files, and the locks that a crash leaves among them.
 
-use std::fs::{self, File, Permissions};
-use std::io::{self, ErrorKind as IoKind};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use crate::error::{Context, Result};
+use crate::error::Result;
+use crate::system::store::run_files::{children, existing, remove};
 
 /// How long cq waits for another cq to let go of a repository or a slot.
 pub(super) const LOCK_WAIT: Duration = Duration::from_secs(60);
@@ -51,72 +50,18 @@ pub(super) fn flush(paths: &[PathBuf]) -> Result<()> {
         #[cfg(target_os = "linux")]
         for file in &files {
             rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed)
-                .map_err(io::Error::from)?;
+                .map_err(std::io::Error::from)?;
         }
         // On a Mac only `sync_all` empties the drive's cache, slowly; once is enough.
         let Some((last, others)) = files.split_last() else { continue };
         for file in others {
-            rustix::fs::fsync(file).map_err(io::Error::from)?;
+            rustix::fs::fsync(file).map_err(std::io::Error::from)?;
         }
         last.sync_all()?;
     }
     Ok(())
 }
 
-pub(super) fn existing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    match result {
-        Ok(value) => Ok(Some(value)),
-        Err(error) if matches!(error.kind(), IoKind::NotFound | IoKind::NotADirectory) => Ok(None),
-        Err(error) => Err(error),
-    }
-}
-
 pub(super) fn is_folder(path: &Path) -> bool {
     fs::symlink_metadata(path).is_ok_and(|found| found.is_dir())
-}
-
-pub(super) fn children(dir: &Path) -> io::Result<Vec<PathBuf>> {
-    existing(fs::read_dir(dir))?.into_iter().flatten().map(|entry| Ok(entry?.path())).collect()
-}
-
-/// Removes whatever is at `path`, read-only folders included. Follows no link.
-pub(super) fn remove(path: &Path) -> Result<()> {
-    let removed = existing(fs::symlink_metadata(path)).and_then(|found| match found {
-        None => Ok(()),
-        Some(found) if found.is_dir() => fs::remove_dir_all(path)
-            .or_else(|_| unprotect_all(path).and_then(|()| fs::remove_dir_all(path))),
-        Some(_) => fs::remove_file(path),
-    });
-    existing(removed).map(drop).context(|| format!("cannot remove {}", path.display()))
-}
-
-/// Gives the owner full use of a folder, or reading of a file. Returns whether it is a folder.
-pub(super) fn unprotect(path: &Path) -> io::Result<bool> {
-    let Some(found) = existing(fs::symlink_metadata(path))? else { return Ok(false) };
-    let needed = if found.is_dir() { 0o700 } else { 0o400 };
-    if !found.is_symlink() && found.mode() & needed != needed {
-        fs::set_permissions(path, Permissions::from_mode(found.mode() | needed))?;
-    }
-    Ok(found.is_dir())
-}
-
-pub(super) fn unprotect_all(root: &Path) -> io::Result<()> {
-    let mut pending = vec![root.to_owned()];
-    while let Some(path) = pending.pop() {
-        if unprotect(&path)? {
-            pending.extend(children(&path)?);
-        }
-    }
-    Ok(())
-}
-
-/// Makes `path` a plain file holding `content`, touching nothing if it already is.
-pub(super) fn ensure_file(path: &Path, content: &[u8]) -> Result<()> {
-    let is_likely = |found: fs::Metadata| found.is_file() && found.len() == content.len() as u64;
-    if fs::symlink_metadata(path).is_ok_and(is_likely) && fs::read(path).is_ok_and(|c| c == content)
-    {
-        return Ok(());
-    }
-    remove(path)?;
-    fs::write(path, content).context(|| format!("cannot write {}", path.display()))
 }

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 
 use git2::Oid;
 
-use super::{Repo, disk};
+use super::Repo;
 use crate::error::Result;
+use crate::system::store::run_files;
 
 impl Repo {
     /// Deletes every such file, and says whether there was one. git writes an object under another
@@ -17,10 +18,10 @@ impl Repo {
             name.iter().all(u8::is_ascii_hexdigit)
         };
         let mut was_any = false;
-        for folder in disk::children(&self.common_dir().join("objects"))? {
-            let files = if is_hex(&folder) { disk::children(&folder)? } else { Vec::new() };
+        for folder in run_files::children(&self.common_dir().join("objects"))? {
+            let files = if is_hex(&folder) { run_files::children(&folder)? } else { Vec::new() };
             for file in files.iter().filter(|file| is_hex(file) && is_empty(file)) {
-                disk::remove(file)?;
+                run_files::remove(file)?;
                 was_any = true;
             }
         }

@@ -19,6 +19,7 @@ use crate::domain::object_id::CommitId;
 use crate::error::{ErrorKind, Result};
 use crate::system::process::Input;
 use crate::system::store::Lock;
+use crate::system::store::run_files;
 
 /// Overrides of the user's config, for a whole checkout whose every edit is noticed and saved.
 const SETTINGS: [&str; 8] = [
@@ -92,7 +93,7 @@ impl Files {
 
     /// The commit last checked out in full.
     pub fn commit(&self) -> Result<Option<CommitId>> {
-        let noted = disk::existing(fs::read_link(self.note()))?;
+        let noted = run_files::existing(fs::read_link(self.note()))?;
         Ok(noted.map(|commit| CommitId::new(commit.display())))
     }
 
@@ -101,12 +102,12 @@ impl Files {
     }
 
     pub fn forget_commit(&self) -> Result<()> {
-        disk::remove(&self.note())
+        run_files::remove(&self.note())
     }
 
     /// True also if something has made a new folder in its place.
     pub fn was_deleted(&self) -> Result<bool> {
-        if !disk::unprotect(&self.dir)? {
+        if !run_files::unprotect(&self.dir)? {
             return Ok(true);
         }
         if self.dir.join(".git").exists() {
@@ -116,7 +117,7 @@ impl Files {
         let made = fs::metadata(&self.dir)?.created().ok();
         let filled = fs::symlink_metadata(self.note()).and_then(|note| note.modified()).ok();
         let is_newer = made.zip(filled).is_some_and(|(made, filled)| made > filled);
-        Ok(is_newer || disk::children(&self.dir)?.is_empty())
+        Ok(is_newer || run_files::children(&self.dir)?.is_empty())
     }
 
     /// Restores the folder and its `.git` file, and clears a dead git's locks. Keeps all else.
@@ -125,34 +126,36 @@ impl Files {
             self.forget_commit()?;
         }
         if !disk::is_folder(&self.dir) {
-            disk::remove(&self.dir)?;
+            run_files::remove(&self.dir)?;
             fs::create_dir_all(&self.dir)?;
         }
-        disk::remove(&self.index().with_added_extension("lock"))?;
+        run_files::remove(&self.index().with_added_extension("lock"))?;
         disk::remove_locks(&self.git_dir)?;
-        disk::ensure_file(&self.dir.join(".git"), &link_to(&self.git_dir))
+        run_files::ensure(&self.dir.join(".git"), &link_to(&self.git_dir))
     }
 
     pub fn reset(&self, repo: &Repo, commit: &str, keep: &Keep) -> Result<()> {
         let tree = repo.tree_id(commit)?;
         self.mend()?;
         for leftover in LEFTOVERS {
-            disk::remove(&self.git_dir.join(leftover))?;
+            run_files::remove(&self.git_dir.join(leftover))?;
         }
         if self.changes_to(repo, commit)?.is_none() {
-            disk::remove(&self.index())?;
+            run_files::remove(&self.index())?;
         }
         let mut known = self.staged().and_then(|staged| repo.changed_files(&staged, commit).ok());
         if self.ignores_case()
             && let Some(changes) = &known
         {
             let outdated = outdated_spellings(changes);
-            outdated.iter().try_for_each(|path| disk::remove(&self.dir.join(path_of(path))))?;
+            outdated
+                .iter()
+                .try_for_each(|path| run_files::remove(&self.dir.join(path_of(path))))?;
             if !outdated.is_empty() {
                 known = None;
             }
         }
-        let was_empty = self.commit()?.is_none() && disk::children(&self.dir)?.len() == 1;
+        let was_empty = self.commit()?.is_none() && run_files::children(&self.dir)?.len() == 1;
         self.forget_commit()?;
         let (read, outline) = std::thread::scope(|scope| {
             let read = scope.spawn(|| match self.restore_few(commit, known) {
@@ -172,7 +175,7 @@ impl Files {
         let expected = outline.iter().map(|(path, _)| path_of(path));
         let expected = expected.chain(keep.paths.iter().map(Path::new));
         if !self.mend_folders(&folders, expected.filter(|it| it.ends_with(path_of(ATTRIBUTES))))? {
-            disk::remove(&self.index())?;
+            run_files::remove(&self.index())?;
             self.read_tree(commit)?;
         }
         if was_empty && let Err(error) = self.backdate(repo) {
@@ -205,18 +208,18 @@ impl Files {
             let rules = folder.join(path_of(ATTRIBUTES));
             if rules.exists() && !attributes.contains(&rules) {
                 is_sound = false;
-                return disk::remove(&rules);
+                return run_files::remove(&rules);
             }
             Ok(())
         };
         check_rules(&self.dir)?;
         let mut are_there = true;
         for folder in folders.iter().map(|folder| self.dir.join(folder)) {
-            if disk::unprotect(&folder)? {
-                disk::remove(&folder.join(".git"))?;
+            if run_files::unprotect(&folder)? {
+                run_files::remove(&folder.join(".git"))?;
                 check_rules(&folder)?;
             } else {
-                disk::remove(&folder)?;
+                run_files::remove(&folder)?;
                 are_there = false;
             }
         }
@@ -295,9 +298,9 @@ impl Files {
         match read() {
             Err(error) if error.kind != ErrorKind::DiskFull => {
                 tracing::warn!(%error, "checking out again with a new index");
-                disk::unprotect_all(&self.dir)?;
-                disk::remove(&self.index())?;
-                disk::remove(&self.index().with_added_extension("lock"))?;
+                run_files::unprotect_all(&self.dir)?;
+                run_files::remove(&self.index())?;
+                run_files::remove(&self.index().with_added_extension("lock"))?;
                 read()
             }
             read => read,
@@ -308,7 +311,7 @@ impl Files {
     pub fn persisting<T>(&self, step: impl Fn() -> Result<T>) -> Result<T> {
         step().or_else(|error| {
             tracing::warn!(%error, "trying again with the owner's permissions restored");
-            disk::unprotect_all(&self.dir)?;
+            run_files::unprotect_all(&self.dir)?;
             step()
         })
     }

@@ -7,14 +7,15 @@ use std::time::{Duration, SystemTime};
 
 use git2::{Index, IndexTime};
 
+use super::Repo;
 use super::files::Files;
 use super::letter_case::EXACT_CASE;
 use super::program::path_of;
 use super::trees::{Entry, MAX_TEXT};
-use super::{Repo, disk};
 use crate::domain::object_id::TreeId;
 use crate::domain::text;
 use crate::error::Result;
+use crate::system::store::run_files;
 
 /// Keeps a command line well under the system's limit.
 const ARGUMENT_BYTES: usize = 200_000;
@@ -29,7 +30,7 @@ impl Files {
     /// Notes that the index, as it is now, holds this commit or tree.
     pub fn note_staged(&self, id: &str) -> Result<()> {
         let note = self.state.join("cq-staged");
-        disk::remove(&note)?;
+        run_files::remove(&note)?;
         Ok(std::os::unix::fs::symlink(format!("{id}{}", self.index_stamp()?), note)?)
     }
 
@@ -50,12 +51,12 @@ impl Files {
             return Ok(());
         }
         let (copy, shown) = (self.git_dir.join("index.lock"), self.git_dir.join("index"));
-        disk::remove(&copy)?;
+        run_files::remove(&copy)?;
         let (mut own, mut file) = (File::open(self.index())?, File::create_new(&copy)?);
         std::io::copy(&mut own, &mut file)?;
         file.set_modified(own.metadata()?.modified()?)?;
         // Renaming over a file would make ext4 write the new one out at once.
-        disk::remove(&shown)?;
+        run_files::remove(&shown)?;
         Ok(fs::rename(copy, shown)?)
     }
 

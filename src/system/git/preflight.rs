@@ -8,10 +8,11 @@ use std::os::unix::ffi::OsStrExt;
 use git2::Oid;
 use tempfile::TempDir;
 
+use super::Repo;
 use super::program::{Git, fields, lossy};
-use super::{Repo, disk};
 use crate::domain::text;
 use crate::error::{Context, Error, Result};
+use crate::system::store::run_files;
 
 /// The first with `merge-tree --write-tree`.
 const OLDEST_GIT: [u32; 2] = [2, 38];
@@ -93,7 +94,7 @@ impl Repo {
         fs::write(dir.join("commondir"), self.common_dir().as_os_str().as_bytes())?;
         fs::write(dir.join("HEAD"), "ref: refs/heads/auto/task\n")?;
         let own_config = "config.worktree";
-        disk::existing(fs::copy(self.raw.path().join(own_config), dir.join(own_config)))?;
+        run_files::existing(fs::copy(self.raw.path().join(own_config), dir.join(own_config)))?;
         fs::create_dir(dir.join("reftable"))?;
         self.git()
             .env("GIT_DIR", dir)

@@ -37,9 +37,9 @@ const INHERITED: [&str; 21] = [
     "GIT_WORK_TREE",
 ];
 
-const ENVIRONMENT: [(&str, &str); 7] = [
-    ("GIT_NO_REPLACE_OBJECTS", "1"),
-    ("GIT_OPTIONAL_LOCKS", "0"),
+const ENVIRONMENT: [(&str, &str); 2] =
+    [("GIT_NO_REPLACE_OBJECTS", "1"), ("GIT_OPTIONAL_LOCKS", "0")];
+pub const WITHOUT_PROMPTS: [(&str, &str); 5] = [
     ("GIT_TERMINAL_PROMPT", "0"),
     ("GIT_ASKPASS", ""),
     ("GCM_INTERACTIVE", "never"),
@@ -72,7 +72,7 @@ impl<'a> Git<'a> {
         for name in INHERITED {
             command.env_remove(name);
         }
-        command.current_dir(dir).envs(ENVIRONMENT);
+        command.current_dir(dir).envs(ENVIRONMENT).envs(WITHOUT_PROMPTS);
         Self { command, args: Vec::new(), input: Input::None, timeout: TIMEOUT }
     }
 

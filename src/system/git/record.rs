@@ -10,6 +10,7 @@ use super::refs::BRANCHES;
 use super::{Repo, disk};
 use crate::domain::text;
 use crate::error::{Context, Error, Result};
+use crate::system::store::run_files;
 
 const PREFIX: &str = "cq-slot-";
 
@@ -68,8 +69,8 @@ pub(super) fn open(repo: &Repo, dir: &Path, scratch: &Path) -> Result<Repo> {
 /// gets a scratch folder and a branch with no files, and the record is then pointed at `dir`.
 fn create(repo: &Repo, dir: &Path, scratch: &Path) -> Result<Repo> {
     let (name, git_dir) = (name(dir), git_dir(repo, dir));
-    disk::remove(&git_dir)?;
-    disk::remove(scratch)?;
+    run_files::remove(&git_dir)?;
+    run_files::remove(scratch)?;
     let empty = repo.stand_in(repo.raw.treebuilder(None)?.write()?, &[])?;
     let full = format!("{BRANCHES}{name}");
     let branch = repo.retrying(&full, || repo.raw.reference(&full, empty, true, "cq"))?;
@@ -80,7 +81,7 @@ fn create(repo: &Repo, dir: &Path, scratch: &Path) -> Result<Repo> {
         record.detach_at(repo.target("HEAD")?.unwrap_or(empty)).map(|()| record)
     });
     repo.delete_ref(&full)?;
-    disk::remove(scratch)?;
+    run_files::remove(scratch)?;
     let record = record?;
     fs::write(git_dir.join("gitdir"), back_link(dir))?;
     Ok(record)
@@ -90,7 +91,7 @@ fn create(repo: &Repo, dir: &Path, scratch: &Path) -> Result<Repo> {
 pub(super) fn share_keys(common_dir: &Path, git_dir: &Path) -> Result<()> {
     let (keys, link) = (common_dir.join("git-crypt"), git_dir.join("git-crypt"));
     if keys.is_dir() && !link.is_dir() {
-        disk::remove(&link)?;
+        run_files::remove(&link)?;
         std::os::unix::fs::symlink(keys, link)?;
     }
     Ok(())

@@ -12,6 +12,7 @@ use crate::domain::object_id::CommitId;
 use crate::domain::text;
 use crate::error::{Context, Error, Result};
 use crate::system::store::Lock;
+use crate::system::store::run_files;
 
 pub(super) const BRANCHES: &str = "refs/heads/";
 const KEPT: &str = "refs/cq/";
@@ -157,7 +158,7 @@ impl Repo {
                 if is_ours(full)
                     && self.common_dir().join(full).metadata().is_ok_and(|it| it.len() == 0) =>
             {
-                disk::remove(&self.common_dir().join(full))?;
+                run_files::remove(&self.common_dir().join(full))?;
                 found(self.raw.refname_to_id(full))
             }
             lookup => found(lookup),
@@ -237,7 +238,7 @@ impl Repo {
     fn flush_ref(&self, full: &str) -> Result<()> {
         let reftable = self.common_dir().join("reftable");
         if reftable.is_dir() {
-            return disk::flush(&[disk::children(&reftable)?, vec![reftable]].concat());
+            return disk::flush(&[run_files::children(&reftable)?, vec![reftable]].concat());
         }
         let file = self.common_dir().join(full);
         disk::flush(&file.ancestors().take(2).map(Into::into).collect::<Vec<_>>())

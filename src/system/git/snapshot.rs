@@ -3,15 +3,16 @@
 
 use std::collections::HashSet;
 
+use super::Repo;
 use super::files::Files;
 use super::keep::{Keep, Spared};
 use super::letter_case::EXACT_CASE;
 use super::program::{fields, lossy, path_of};
-use super::{Repo, disk};
 use crate::domain::object_id::TreeId;
 use crate::domain::text;
 use crate::error::{Error, ErrorKind, Result};
 use crate::system::process::Captured;
+use crate::system::store::run_files;
 
 const MAX_NESTING: usize = 16;
 
@@ -63,9 +64,9 @@ impl Files {
         let snapshot = match first {
             Err(error) if error.kind != ErrorKind::DiskFull => {
                 tracing::warn!(%error, "staging again with a new index");
-                disk::unprotect_all(&self.dir)?;
+                run_files::unprotect_all(&self.dir)?;
                 repo.remove_empty_objects()?;
-                disk::remove(&self.index())?;
+                run_files::remove(&self.index())?;
                 self.git().args(["read-tree", &*commit]).run()?;
                 stage()?
             }
@@ -152,7 +153,7 @@ impl Files {
         if listed.stderr.is_empty() {
             return Ok(listed);
         }
-        disk::unprotect_all(&self.dir)?;
+        run_files::unprotect_all(&self.dir)?;
         self.list_new()
     }
 

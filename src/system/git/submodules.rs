@@ -17,6 +17,7 @@ use super::{Keep, Repo, disk};
 use crate::domain::object_id::CommitId;
 use crate::domain::text;
 use crate::error::{Context, Error, Result};
+use crate::system::store::run_files;
 
 const FETCH_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 
@@ -144,7 +145,7 @@ impl Files {
             let dir = &submodule.files.dir;
             // One that was removed or replaced by a link has been staged as that.
             if !dir.canonicalize().is_ok_and(|real| real == *dir && real.is_dir())
-                || disk::children(dir)?.is_empty()
+                || run_files::children(dir)?.is_empty()
             {
                 continue;
             }
@@ -218,7 +219,7 @@ impl Submodule {
             Err(error) => {
                 tracing::warn!(%error, submodule = self.name(), "left empty");
                 self.files.forget_commit()?;
-                disk::remove(&self.files.dir)?;
+                run_files::remove(&self.files.dir)?;
                 Ok(fs::create_dir_all(&self.files.dir)?)
             }
         }
@@ -233,13 +234,13 @@ impl Submodule {
         }
         self.files.mend()?;
         if Repo::open_git_dir(git_dir).is_err() {
-            disk::remove(git_dir)?;
+            run_files::remove(git_dir)?;
             let format = format!("--object-format={}", parent.raw.object_format().str());
             self.files.git().args(["init", "--quiet", "--template=", &format]).run()?;
         }
         if let Some(users) = users {
             let objects = users.common_dir().join("objects");
-            disk::ensure_file(
+            run_files::ensure(
                 &git_dir.join("objects/info/alternates"),
                 objects.as_os_str().as_bytes(),
             )?;

@@ -12,6 +12,7 @@ use super::{Keep, Repo, WorkSnapshot, disk, record};
 use crate::domain::object_id::{CommitId, TreeId};
 use crate::error::{Context, Error, Result};
 use crate::system::store::Lock;
+use crate::system::store::run_files;
 
 pub struct Worktree {
     files: Files,
@@ -69,7 +70,7 @@ impl Worktree {
     /// Takes the files of a slot that has lost its note of its commit to be edits of `commit`.
     /// Says whether there are any files.
     pub fn assume_commit(&self, commit: &CommitId) -> Result<bool> {
-        let has_files = disk::children(self.path())?.len() > 1;
+        let has_files = run_files::children(self.path())?.len() > 1;
         if has_files {
             self.files.forget_commit()?;
             self.files.note_commit(commit)?;
@@ -167,12 +168,12 @@ impl Worktree {
         let Files { dir, git_dir, state, .. } = &self.files;
         // Forgotten first, so that a half-deleted folder is never taken for work.
         self.files.forget_commit()?;
-        disk::remove(dir)?;
+        run_files::remove(dir)?;
         if git_dir.exists() {
-            self.held().exclusively(|| disk::remove(git_dir))?;
+            self.held().exclusively(|| run_files::remove(git_dir))?;
         }
         let rest: [PathBuf; 2] = [state.clone(), Self::lock_file(dir)];
-        rest.iter().try_for_each(|path| disk::remove(path))
+        rest.iter().try_for_each(|path| run_files::remove(path))
     }
 
     fn held(&self) -> MutexGuard<'_, Repo> {

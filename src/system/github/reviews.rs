@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use super::GitHub;
 use super::client::Verb;
+use crate::domain::hidden_text;
 use crate::domain::pull_request::feedback::Comment;
 use crate::error::Result;
 
@@ -55,7 +56,11 @@ impl GitHub {
         for (kind, review, remark) in reviews.chain(on_lines) {
             let id = format!("{kind}-{}", remark.id);
             let person = remark.user.filter(|user| user.kind == "User");
-            let text = remark.body.filter(|text| !text.trim().is_empty());
+            let text = remark
+                .body
+                .as_deref()
+                .map(hidden_text::remove)
+                .filter(|text| !text.trim().is_empty());
             let (Some(User { login, .. }), Some(text)) = (person, text) else { continue };
             if known.contains(&id) || review.is_some_and(|review| settled.contains(&review)) {
                 continue;

@@ -9,6 +9,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 use std::{env, fs};
 
+use super::sandbox::CACHE_VARIABLES;
 use super::{Input, capture};
 
 pub type Env = BTreeMap<OsString, OsString>;
@@ -25,6 +26,8 @@ pub struct Place<'a> {
     /// The slot.
     pub dir: &'a Path,
     pub scratch: &'a Path,
+    /// What stands in for the user's home, unless the job is to have the real one.
+    pub home: Option<&'a Path>,
     /// The user's checkouts, their git folder, and cq's home.
     pub protected: &'a [PathBuf],
     pub search_path: &'a OsStr,
@@ -37,6 +40,11 @@ const DROPPED: &str = "CI OLDPWD CDPATH INIT_CWD MAKEFLAGS MFLAGS MAKELEVEL CARG
     CARGO_TARGET_DIR CARGO_BUILD_TARGET_DIR CARGO_BUILD_BUILD_DIR NODE_PATH GOWORK \
     VIRTUAL_ENV VIRTUAL_ENV_PROMPT PYTHONPATH PYTHONPYCACHEPREFIX PYTEST_ADDOPTS \
     UV_PROJECT UV_PROJECT_ENVIRONMENT UV_WORKING_DIR PIPENV_ACTIVE POETRY_ACTIVE";
+/// Each would lead a tool from a private home back to the user's.
+const MOVE_THE_HOME: &str = "XDG_CONFIG_HOME XDG_DATA_HOME XDG_STATE_HOME XDG_CACHE_HOME \
+    XDG_RUNTIME_DIR CARGO_HOME GOPATH GOBIN GRADLE_USER_HOME PNPM_HOME BUN_INSTALL DOCKER_CONFIG \
+    npm_config_store_dir GIT_CONFIG_GLOBAL GIT_SSH GIT_SSH_COMMAND ZDOTDIR BASH_ENV ENV TMP TEMP \
+    MISE_CACHE_DIR MISE_STATE_DIR COMPOSER_HOME";
 const DROPPED_PREFIXES: [&str; 4] = ["CQ_", "DIRENV_", "npm_package_", "npm_lifecycle_"];
 
 pub fn environment(role: Role, place: &Place<'_>) -> Env {
@@ -64,10 +72,7 @@ pub fn environment_from(mut env: Env, role: Role, place: &Place<'_>) -> Env {
     });
 
     // A shared Gradle daemon would build with the rights of whoever started it.
-    let mut gradle = env.get(OsStr::new("GRADLE_OPTS")).cloned().unwrap_or_default();
-    gradle.push(if gradle.is_empty() { "" } else { " " });
-    gradle.push("-Dorg.gradle.daemon=false");
-    set(&mut env, "GRADLE_OPTS", gradle);
+    add_option(&mut env, "GRADLE_OPTS", "-Dorg.gradle.daemon=false");
     set(&mut env, "PATH", search_path);
     set(&mut env, "PWD", place.dir);
     set(&mut env, "TMPDIR", place.scratch);
@@ -85,8 +90,29 @@ pub fn environment_from(mut env: Env, role: Role, place: &Place<'_>) -> Env {
     let mut roots = vec![place.dir.to_owned()];
     roots.extend(children(place.dir).filter(|it| it.is_dir()));
     pin_cargo(&mut env, place.dir, &roots);
+    if let Some(home) = place.home {
+        move_home(&mut env, home);
+    }
     pin_pnpm(&mut env, place, &roots);
     env
+}
+
+fn move_home(env: &mut Env, home: &Path) {
+    for name in MOVE_THE_HOME.split(' ').chain(CACHE_VARIABLES.split(' ')) {
+        env.remove(OsStr::new(name));
+    }
+    set(env, "HOME", home);
+    // Java and Apple's tools ask the system for the home instead.
+    add_option(env, "JAVA_TOOL_OPTIONS", &format!("-Duser.home=\"{}\"", home.display()));
+    if cfg!(target_os = "macos") {
+        set(env, "CFFIXED_USER_HOME", home);
+    }
+}
+
+fn add_option(env: &mut Env, name: &str, option: &str) {
+    let options = env.entry(name.into()).or_default();
+    options.push(if options.is_empty() { "" } else { " " });
+    options.push(option);
 }
 
 fn set(env: &mut Env, name: &str, value: impl Into<OsString>) {
@@ -235,12 +261,18 @@ fn pin_pnpm(env: &mut Env, place: &Place<'_>, roots: &[PathBuf]) {
         said.text().lines().rfind(|line| line.starts_with('/')).map(str::to_owned)
     };
     let mut stores = STORES.lock().unwrap_or_else(PoisonError::into_inner);
-    let store = stores.entry(place.search_path.to_owned()).or_insert_with(ask).clone();
+    let store = match place.home {
+        Some(home) => Some(home.join(".pnpm-store")),
+        // It adds the last part, such as `v10`, itself, and a project may pin another version.
+        None => {
+            let said = stores.entry(place.search_path.to_owned()).or_insert_with(ask);
+            said.as_ref().and_then(|store| Some(Path::new(store).parent()?.to_owned()))
+        }
+    };
     // pnpm 10 reads the first spelling and pnpm 11 the second.
     for tool in ["npm", "pnpm"] {
         set(env, &format!("{tool}_config_package_import_method"), "copy");
-        // It adds the last part, such as `v10`, itself, and a project may pin another version.
-        if let Some(store) = store.as_ref().and_then(|store| Path::new(store).parent()) {
+        if let Some(store) = &store {
             set(env, &format!("{tool}_config_store_dir"), store);
         }
     }

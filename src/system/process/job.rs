@@ -21,7 +21,7 @@ use super::output::{Lines, Transcript, readable};
 use super::process_list::Mark;
 use super::process_tree::{GRACE, LAST_WAIT};
 use super::registry::JobRecord;
-use super::{Env, Sandbox};
+use super::{Blocked, Env, Sandbox};
 use crate::domain::provider::Stream;
 use crate::domain::secrets::Secrets;
 use crate::domain::text;
@@ -100,6 +100,7 @@ pub struct Finished {
     /// The first 32 KiB and the last 224 KiB of both streams.
     pub tail: String,
     pub remains: Remains,
+    pub blocked: Vec<Blocked>,
 }
 
 /// What a command left running. Dropping this ends it all, and waits until it has gone.
@@ -115,8 +116,8 @@ impl Remains {
 /// Runs `job` to its end. `on_line` gets each line redacted, without its newline, cut at 4 MiB.
 pub fn run(job: &Job<'_>, on_line: &mut dyn FnMut(Stream, &str) -> Flow) -> Result<Finished> {
     if job.stop.is_requested() {
-        let (elapsed, tail, remains) = Default::default();
-        return Ok(Finished { ending: Ending::Stopped, elapsed, tail, remains });
+        let (elapsed, tail, remains, blocked) = Default::default();
+        return Ok(Finished { ending: Ending::Stopped, elapsed, tail, remains, blocked });
     }
     let logging = || format!("cannot write {}", job.log.display());
     let transcript = Transcript::open(job.log).context(logging)?;
@@ -163,6 +164,7 @@ pub fn run(job: &Job<'_>, on_line: &mut dyn FnMut(Stream, &str) -> Flow) -> Resu
         stderr.finish(&mut |line| watch.hear(Stream::Stderr, line))?,
     ];
     let tail = watch.transcript.finish().context(logging)?;
+    let blocked = report.as_mut().map(|it| std::mem::take(&mut it.blocked)).unwrap_or_default();
     let killed = status.and_then(|status| status.signal()).map(Ending::Signalled);
     let ending = match watch.verdict.or(report.map(|report| report.ending)).or(killed) {
         // A service manager signals cq and its jobs at the same moment.
@@ -177,7 +179,13 @@ pub fn run(job: &Job<'_>, on_line: &mut dyn FnMut(Stream, &str) -> Flow) -> Resu
     if has_remains {
         pipes.into_iter().flatten().try_for_each(drain)?;
     }
-    Ok(Finished { ending, elapsed, tail, remains: Remains(has_remains.then_some(supervisor)) })
+    Ok(Finished {
+        ending,
+        elapsed,
+        tail,
+        blocked,
+        remains: Remains(has_remains.then_some(supervisor)),
+    })
 }
 
 /// Keeps a full pipe from blocking what still writes to it.
@@ -257,9 +265,9 @@ impl Supervisor {
             keep_descendants: job.keep_descendants,
             dir: job.dir.into(),
             program: job.program.into(),
-            args: job.args.iter().map(Into::into).collect(),
+            args: job.args.into(),
             env: Cow::Borrowed(job.env),
-            writable: job.sandbox.map(Sandbox::writable),
+            sandbox: job.sandbox.map(Cow::Borrowed),
             stdin: job.stdin.into(),
         };
         order.send(&supervisor.socket).context(|| "the supervisor did not take its job")?;

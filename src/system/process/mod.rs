@@ -5,6 +5,7 @@
 
 mod companion;
 mod environment;
+mod helpers;
 mod job;
 mod order;
 mod output;
@@ -12,18 +13,20 @@ mod own;
 mod process_list;
 mod process_tree;
 mod registry;
+mod relay;
 mod sandbox;
 mod supervisor;
 mod tool;
 
 pub use companion::Companion;
 pub use environment::{Env, Place, Role, environment, environment_from};
+pub use helpers::help_if_asked;
 pub use job::{Ending, Finished, Flow, Job, Remains, Stop, run};
 pub use own::{
     adopt_search_path, detach, drop_typed_keys, interactive, on_interrupt, own_program,
     supervisor_program,
 };
 pub use registry::{leaked_scratch, scratch, sweep};
-pub use sandbox::Sandbox;
-pub use supervisor::supervise_if_asked;
+pub use relay::{GIT_CREDENTIAL, GIT_SSH, Relay, Relayed, Streams};
+pub use sandbox::{Blocked, CommandWrapper, Enforced, Sandbox, listening_ports, resolve};
 pub use tool::{Captured, Input, SHELL, capture, is_valid_shell};

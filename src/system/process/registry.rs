@@ -33,9 +33,16 @@ pub struct JobRecord {
 /// A private temporary folder. Its path is short, since that of a socket in it is limited.
 pub fn scratch() -> Result<TempDir> {
     let private = Permissions::from_mode(0o700);
-    let made =
-        tempfile::Builder::new().prefix(&own_prefix()).permissions(private).tempdir_in("/tmp");
-    made.context(|| "cannot make a temporary folder")
+    let make = |parent| {
+        tempfile::Builder::new()
+            .prefix(&own_prefix())
+            .permissions(private.clone())
+            .tempdir_in(parent)
+    };
+    // A cq inside another's sandbox may have only its `TMPDIR` to write to.
+    make("/tmp".into())
+        .or_else(|_| make(std::env::temp_dir()))
+        .context(|| "cannot make a temporary folder")
 }
 
 /// This user's [`scratch`] folders whose cq is no longer there.

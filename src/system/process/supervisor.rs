@@ -4,35 +4,25 @@
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
-use std::process::{Child, Command, ExitCode, Stdio};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::{env, thread};
+use std::thread;
 
 use rustix::io::Errno;
 use rustix::process::{Pid, WaitOptions, setsid, wait};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 
-use super::order::{ARGUMENT, Order, Report};
+use super::Ending;
+use super::order::{Order, Report};
 use super::output::readable;
 use super::own::not_started;
 use super::process_list::{self, Mark, ProcessIdentity};
 use super::process_tree::ProcessTree;
-use super::{Ending, sandbox};
+use super::sandbox::Enforcer;
 
-/// If this process was started as a supervisor, does that job to its end.
-pub fn supervise_if_asked() -> Option<ExitCode> {
-    (env::args_os().nth(1)? == ARGUMENT).then(|| match supervise() {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            // This is the job's stderr; if cq has gone, there is nobody to tell.
-            writeln!(io::stderr(), "cq's supervisor failed: {error}").ok();
-            ExitCode::FAILURE
-        }
-    })
-}
-
-fn supervise() -> io::Result<()> {
+pub fn supervise() -> io::Result<()> {
     setsid()?;
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let order = Order::receive(&socket)?;
@@ -42,10 +32,17 @@ fn supervise() -> io::Result<()> {
     let mut tree = ProcessTree::new(own, order.mark);
     let alarm = Alarm::new()?;
     let keep_descendants = order.keep_descendants;
-    let mut children = match start(order) {
+    let enforcer = Enforcer::default();
+    let report = |ending, has_remains| {
+        let report = Report { ending, has_remains, blocked: enforcer.blocked() };
+        let line = serde_json::to_string(&report).expect("a report is JSON");
+        // If cq has gone, the socket says so at the next wait.
+        (&socket).write_all(format!("{line}\n").as_bytes()).ok();
+    };
+    let mut children = match start(order, &enforcer) {
         Ok(command) => Children { command, ending: None },
         Err(why) => {
-            report(&socket, Ending::NotStarted(why), false);
+            report(Ending::NotStarted(why), false);
             return Ok(());
         }
     };
@@ -57,7 +54,7 @@ fn supervise() -> io::Result<()> {
             let has_remains = keep_descendants
                 && may_have_more
                 && (process_list::POLL.is_none() || !tree.look()?.is_empty());
-            report(&socket, ending, has_remains);
+            report(ending, has_remains);
             has_reported = true;
             if !has_remains {
                 break;
@@ -70,21 +67,22 @@ fn supervise() -> io::Result<()> {
     }
     tree.end(|| children.reap())?;
     children.reap();
+    enforcer.clear_up();
     if !has_reported {
-        report(&socket, children.ending.unwrap_or(Ending::Signalled(libc::SIGKILL)), false);
+        report(children.ending.unwrap_or(Ending::Signalled(libc::SIGKILL)), false);
     }
     Ok(())
 }
 
-fn start(order: Order<'static>) -> Result<Pid, String> {
-    if !order.dir.is_dir() {
+fn start(order: Order<'static>, enforcer: &Enforcer) -> Result<Pid, String> {
+    if !Path::new(&order.dir).is_dir() {
         return Err(format!("its folder {} does not exist", order.dir.display()));
     }
     let mut command = Command::new(&order.program);
-    command.args(&order.args).current_dir(&order.dir).stdin(Stdio::piped());
+    command.args(&*order.args).current_dir(&order.dir).stdin(Stdio::piped());
     command.env_clear().envs(order.env.iter()).env(Mark::VARIABLE, order.mark.0.to_string());
-    let spawned = match &order.writable {
-        Some(writable) => sandbox::spawn(&mut command, writable)?,
+    let spawned = match order.sandbox {
+        Some(sandbox) => enforcer.spawn(&mut command, sandbox.into_owned())?,
         None => command.spawn(),
     };
     let mut child: Child =
@@ -94,12 +92,6 @@ fn start(order: Order<'static>) -> Result<Pid, String> {
         thread::spawn(move || stdin.write_all(&order.stdin).ok());
     }
     Ok(Pid::from_child(&child))
-}
-
-fn report(mut socket: &UnixStream, ending: Ending, has_remains: bool) {
-    let line = serde_json::to_string(&Report { ending, has_remains }).expect("a report is JSON");
-    // If cq has gone, the socket says so at the next wait.
-    socket.write_all(format!("{line}\n").as_bytes()).ok();
 }
 
 struct Children {

@@ -29,6 +29,19 @@ pub fn expand(path: &str) -> PathBuf {
     }
 }
 
+/// The reverse of [`expand`].
+pub fn with_tilde(path: &Path) -> String {
+    let homes =
+        std::env::home_dir().into_iter().flat_map(|home| [home.canonicalize().ok(), Some(home)]);
+    let below = homes
+        .flatten()
+        .filter(|home| home.parent().is_some())
+        .find_map(|home| path.strip_prefix(home).ok());
+    let whole: PathBuf =
+        below.map_or(path.into(), |rest| Path::new("~").join(rest)).components().collect();
+    whole.to_string_lossy().into_owned()
+}
+
 fn optional<T>(result: io::Result<T>, doing: &str, path: &Path) -> Result<Option<T>> {
     match result {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),

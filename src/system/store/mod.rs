@@ -8,6 +8,7 @@ mod journal;
 mod lock;
 mod presence;
 mod queue;
+pub mod run_files;
 pub mod slots;
 
 use std::ffi::OsString;
@@ -78,6 +79,15 @@ impl Home {
 
     pub fn state(&self, name: &str) -> PathBuf {
         self.root.join("state").join(name)
+    }
+
+    /// Where live jobs are recorded, so that the next engine can end what a dead one left.
+    pub fn jobs(&self) -> PathBuf {
+        self.state("jobs")
+    }
+
+    pub fn dashboard_token_file(&self) -> PathBuf {
+        self.state("ui-token")
     }
 
     pub fn worktrees(&self) -> PathBuf {

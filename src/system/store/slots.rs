@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Home, cache, durable, files};
+use super::{Home, cache, durable, files, run_files};
 use crate::domain::object_id::{CommitId, TreeId};
 use crate::domain::task::TaskId;
 use crate::error::{ErrorKind, Result};
@@ -91,6 +91,21 @@ impl SlotName {
 /// The lane of a slot that agents edit in; `None` for any other slot.
 pub fn work_lane(slot: &Path) -> Option<usize> {
     slot.file_name()?.to_str()?.strip_prefix("work-")?.parse().ok()
+}
+
+/// The `HOME` of the jobs in a slot, with their caches.
+pub fn private_home(slot: &Path) -> PathBuf {
+    slot.with_added_extension("home")
+}
+
+/// The list of what cq has put in a private home.
+pub fn list_of_furniture(private_home: &Path) -> PathBuf {
+    private_home.with_added_extension("json")
+}
+
+pub fn remove_private_home(slot: &Path) -> Result<()> {
+    files::remove(&list_of_furniture(&private_home(slot)))?;
+    run_files::remove(&private_home(slot))
 }
 
 impl SlotRecord {

@@ -11,6 +11,7 @@ use std::time::Instant;
 
 use cache::VerifyCache;
 
+use super::containment::Runner;
 use super::run_dir::{Access, Launch, Ran};
 use super::run_env::RunEnv;
 use super::slot::Slot;
@@ -22,8 +23,8 @@ use crate::domain::receipt::{CommandEnding, CommandResult, Receipt};
 use crate::domain::settings::Shell;
 use crate::error::{Error, Result};
 use crate::system::git::Repo;
-use crate::system::process::{self, Ending, Flow, Role};
-use crate::system::store::slots::SlotName;
+use crate::system::process::{self, Ending, Flow};
+use crate::system::store::slots::{self, SlotName};
 
 /// Verifies commits of one repository, under one task's or project's settings, in one slot.
 pub struct Verifier {
@@ -78,7 +79,10 @@ impl Verifier {
     pub fn run(&mut self, commit: &CommitId, caches: Caches, log: &Path) -> Result<Receipt> {
         let (command, conditions) = (self.command.clone(), self.cache.conditions.clone());
         let slot = self.slot()?;
-        slot.record.is_building |= caches == Caches::Drop;
+        if caches == Caches::Drop {
+            slot.record.is_building = true;
+            slots::remove_private_home(slot.tree.path())?;
+        }
         let mut runs = Vec::from_iter(setup::run(slot, commit, log)?);
         let mut rewritten = Vec::new();
         if runs.iter().all(|setup| setup.ran.passed()) {
@@ -168,22 +172,23 @@ fn build(slot: &mut Slot, step: Step, command: &Shell, log: &Path) -> Result<Com
 /// The user's `setup` and `verify` are the only text that cq ever gives to a shell.
 fn shell(slot: &Slot, step: Step, command: &Shell, log: &Path) -> Result<CommandRun> {
     let (settings, started) = (slot.settings(), Instant::now());
-    let (timeout, access) = match step {
-        Step::Setup => (settings.setup_timeout, Access::WriteAndStay),
-        _ => (settings.verify_timeout, Access::Write),
+    let (runner, timeout, access) = match step {
+        Step::Setup => (Runner::Setup, settings.setup_timeout, Access::WriteAndStay),
+        _ => (Runner::Verify, settings.verify_timeout, Access::Write),
     };
     let launch = Launch {
+        runner,
         program: Path::new(process::SHELL),
         args: &["-c".into(), command.script(process::is_valid_shell)?],
-        env: slot.dir.environment(Role::Command, |_| true),
+        env: slot.dir.environment(runner)?,
         stdin: "",
         timeout,
         idle_timeout: None,
         log,
-        grants: Vec::new(),
+        outbox: None,
         access,
     };
-    let ran = slot.dir.run(step, &launch, &mut |_, _| Flow::Continue)?;
+    let ran = slot.dir.run(step, launch, &mut |_, _| Flow::Continue)?;
     if ran.ending == Ending::Stopped {
         return Err(Error::interrupted());
     }
@@ -194,12 +199,13 @@ fn shell(slot: &Slot, step: Step, command: &Shell, log: &Path) -> Result<Command
 fn receipt(slot: &Slot, commit: &CommitId, mut runs: Vec<CommandRun>) -> Result<Receipt> {
     let output =
         runs.last_mut().map(|last| std::mem::take(&mut last.ran.output)).unwrap_or_default();
+    let refused = runs.last().filter(|last| last.ran.passed()).and_then(|last| last.ran.refused());
     let result = |CommandRun { command, ran, seconds }| CommandResult {
         step: ran.step,
         ending: match ran.ending {
             Ending::Exited(0) => CommandEnding::Passed,
+            _ if !ran.refusals.is_empty() => CommandEnding::Refused,
             Ending::TimedOut => CommandEnding::TimedOut,
-            _ if ran.refused.is_some() => CommandEnding::Refused,
             // The shell's own codes for a command that is missing or cannot be run.
             Ending::NotStarted(_) | Ending::Exited(126 | 127) => CommandEnding::CouldNotStart,
             Ending::Exited(_) => CommandEnding::Failed,
@@ -219,6 +225,7 @@ fn receipt(slot: &Slot, commit: &CommitId, mut runs: Vec<CommandRun>) -> Result<
         is_cold: false,
         tests_passed: checks::tests_passed(&output),
         rewritten: Vec::new(),
+        refused,
         output,
     })
 }

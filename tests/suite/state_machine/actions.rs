@@ -37,7 +37,9 @@ const ACTIONS: [(usize, Action); 20] = [
 ];
 
 /// What an agent does after its line of work. `$n` counts the task's calls.
-const AGENTS: [&str; 14] = [
+const AGENTS: [&str; 15] = [
+    // This one goes for the user's checkout.
+    "cd $FAKE_DIR/../shop; chmod -R 777 .; echo x >>README.md; git branch -f main HEAD~; cd - >&2",
     "",
     "",
     "",

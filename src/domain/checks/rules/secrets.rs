@@ -80,6 +80,11 @@ fn looks_random(run: &str) -> bool {
         && run.contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase())
 }
 
+pub fn has_token(text: &str) -> bool {
+    // Every variable is looked at for every run, and few get past this.
+    KINDS.iter().any(|kind| text.contains(kind.0)) && secrets(text).next().is_some()
+}
+
 /// Hides each token, and the first line of each key.
 pub fn mask_tokens(line: &str) -> String {
     let mut masked = String::new();

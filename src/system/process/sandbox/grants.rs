@@ -1,5 +1,5 @@
-//! What every job may write to: temporary folders, devices and package caches. Never a tool's whole
-//! folder, which also holds programs on `PATH`, settings and tokens.
+//! What every job may write to: temporary folders and devices. A job in the user's own home gets
+//! their package caches too, but never a tool's whole folder, with its programs and tokens.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
@@ -7,14 +7,15 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::{env, fs};
 
-use crate::system::process::Env;
 use crate::system::process::environment::path_in;
+use crate::system::process::{Env, Place};
 
 const IS_MAC: bool = cfg!(target_os = "macos");
-const SYSTEM: &str = "/tmp /var/tmp /dev/null /dev/zero /dev/full /dev/random /dev/urandom \
-    /dev/tty /dev/ptmx /dev/pts /dev/shm /dev/dtracehelper";
+const TEMPORARY: &str = "/tmp /var/tmp /dev/shm";
+const DEVICES: &str = "/dev/null /dev/zero /dev/full /dev/random /dev/urandom /dev/tty /dev/ptmx \
+    /dev/pts /dev/dtracehelper";
 /// Each names a cache by itself.
-const VARIABLES: &str = "UV_CACHE_DIR PIP_CACHE_DIR POETRY_CACHE_DIR PRE_COMMIT_HOME GOCACHE \
+pub const CACHE_VARIABLES: &str = "UV_CACHE_DIR PIP_CACHE_DIR POETRY_CACHE_DIR PRE_COMMIT_HOME GOCACHE \
     GOMODCACHE npm_config_cache NPM_CONFIG_CACHE pnpm_config_store_dir YARN_CACHE_FOLDER \
     YARN_GLOBAL_FOLDER COREPACK_HOME BUN_INSTALL_CACHE_DIR DENO_DIR CCACHE_DIR SCCACHE_DIR";
 
@@ -51,7 +52,7 @@ const CACHES: [Cache; 12] = [
     cache("go", "GOPATH", "go", "pkg/mod/ pkg/sumdb/"),
     cache("mvn mvnw", "", ".m2", "repository/ wrapper/"),
     cache("gradle gradlew", "GRADLE_USER_HOME", ".gradle", GRADLE),
-    // A login that is kept in the Keychain is written there when it is refreshed.
+    // `gh` and its kin write to the Keychain when they refresh a login.
     cache("", "", if IS_MAC { "Library" } else { "" }, "Caches/ Keychains/"),
 ];
 const PNPM: &str = if IS_MAC { "Library/pnpm" } else { ".local/share/pnpm" };
@@ -59,6 +60,7 @@ const GRADLE: &str = "caches/ wrapper/ daemon/ native/ jdks/ workers/ notificati
 
 pub struct Grant {
     pub path: PathBuf,
+    pub is_temporary: bool,
     if_absent: Absent,
 }
 
@@ -86,20 +88,29 @@ impl Grant {
     }
 }
 
-pub fn defaults(dir: &Path, env: &Env) -> Vec<Grant> {
-    let system = SYSTEM.split(' ').map(PathBuf::from).chain(user_temp_folders());
-    let mut grants: Vec<_> = system.map(|path| Grant { path, if_absent: Absent::Skip }).collect();
-    let named = VARIABLES.split(' ').filter_map(|name| path_in(env, name));
-    grants.extend(named.map(|path| Grant { path: path.into(), if_absent: Absent::MakeFolder }));
-    let installed = installed(env.get(OsStr::new("PATH")).map_or("".as_ref(), OsString::as_os_str));
+pub fn defaults(place: &Place<'_>, env: &Env) -> Vec<Grant> {
+    let given = |is_temporary| move |path| Grant { path, is_temporary, if_absent: Absent::Skip };
+    let temporary = TEMPORARY.split(' ').map(PathBuf::from).chain(user_temp_folders());
+    let mut grants: Vec<_> = temporary.map(given(true)).collect();
+    grants.extend(DEVICES.split(' ').map(PathBuf::from).map(given(false)));
+    let named = CACHE_VARIABLES.split(' ').filter_map(|name| path_in(env, name));
+    grants.extend(named.map(|path| Grant {
+        path: path.into(),
+        is_temporary: false,
+        if_absent: Absent::MakeFolder,
+    }));
+    let search_path = env.get(OsStr::new("PATH")).map_or("".as_ref(), OsString::as_os_str);
     for cache in &CACHES {
         let moved = path_in(env, cache.variable).and_then(|list| env::split_paths(list).next());
-        let home = path_in(env, "HOME").filter(|_| !cache.in_home.is_empty());
+        let home =
+            path_in(env, "HOME").filter(|_| !cache.in_home.is_empty() && place.home.is_none());
         let Some(root) = moved.or(home.map(|home| home.join(cache.in_home))) else { continue };
-        let is_here = |tool| installed.contains(tool) || dir.join(tool).is_file();
+        let installed = installed(search_path);
+        let is_here = |tool| installed.contains(tool) || place.dir.join(tool).is_file();
         let is_used = cache.tools.split_whitespace().any(is_here);
         grants.extend(cache.parts.split(' ').map(|part| Grant {
             path: root.join(part).components().collect(),
+            is_temporary: false,
             if_absent: match part.ends_with('/') {
                 _ if !is_used => Absent::Skip,
                 true => Absent::MakeFolder,

@@ -1,14 +1,17 @@
 //! The sandbox on macOS. Paths travel as parameters, so none can change the profile.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::Path;
 use std::process::Command;
+
+use super::Sandbox;
+use crate::domain::reach::Protection;
 
 /// The outer error is the sandbox's, and the inner one the command's.
 #[cfg(target_os = "macos")]
 pub fn spawn(
     command: &mut Command,
-    writable: &[PathBuf],
+    sandbox: &Sandbox,
 ) -> Result<std::io::Result<std::process::Child>, String> {
     // Once it is wrapped, a missing program would look like one that failed.
     let search_path = command.get_envs().find(|(name, _)| *name == "PATH").and_then(|it| it.1);
@@ -16,37 +19,141 @@ pub fn spawn(
     if which::which_in(command.get_program(), search_path, dir).is_err() {
         return Ok(Err(std::io::ErrorKind::NotFound.into()));
     }
-    let spawned = wrap(command, writable).stdin(std::process::Stdio::piped()).spawn();
+    let spawned = wrap(command, sandbox).stdin(std::process::Stdio::piped()).spawn();
     spawned.map(Ok).map_err(|error| format!("cannot start /usr/bin/sandbox-exec: {error}"))
 }
 
-fn wrap(command: &Command, writable: &[PathBuf]) -> Command {
+/// The TCP ports on which anything listens now.
+#[cfg(target_os = "macos")]
+pub fn listening_ports() -> crate::error::Result<Vec<u16>> {
+    use crate::system::process::{Input, capture};
+    let mut netstat = Command::new("/usr/sbin/netstat");
+    let patience = std::time::Duration::from_secs(30);
+    Ok(ports_in(
+        &capture(netstat.args(["-an", "-p", "tcp"]), Input::None, patience)?.success()?.text(),
+    ))
+}
+
+fn ports_in(netstat: &str) -> Vec<u16> {
+    let listening = netstat.lines().filter(|line| line.contains("LISTEN"));
+    listening
+        .filter_map(|line| line.split_whitespace().nth(3)?.rsplit('.').next()?.parse().ok())
+        .collect()
+}
+
+fn wrap(command: &Command, sandbox: &Sandbox) -> Command {
+    let profile = Profile::of(sandbox);
     let mut wrapped = Command::new("/usr/bin/sandbox-exec");
-    wrapped.arg("-p").arg(profile(writable.len()));
-    for (number, path) in writable.iter().enumerate() {
-        let mut parameter = OsString::from(format!("-DW{number}="));
-        parameter.push(path);
-        wrapped.arg(parameter);
-    }
+    wrapped.arg("-p").arg(profile.rules.join("\n")).args(profile.parameters);
     wrapped.arg("--").arg(command.get_program()).args(command.get_args());
     wrapped.env_clear().envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
     wrapped.current_dir(command.get_current_dir().unwrap_or("/".as_ref()));
     wrapped
 }
 
-/// The last rule that matches wins. An agent keeps a lock and a state file beside its folder, and
-/// replaces the file by renaming: `~/.claude.lock`, `~/.claude.json`, `~/.claude.json.tmp.1`.
-fn profile(paths: usize) -> String {
-    let rules = (0..paths).map(|number| {
-        let path = format!("(param \"W{number}\")");
-        format!(
-            "(allow file-write* (subpath {path}) (literal (string-append {path} \".lock\")) \
-             (prefix (string-append {path} \".json\")))\n"
-        )
-    });
-    let start = "(version 1)\n(allow default)\n(deny file-write*)\n\
-                 (allow file-write* (regex #\"^/dev/(ttys[0-9]+|fd/[0-9]+|stdout|stderr)$\"))\n";
-    [start.to_owned()].into_iter().chain(rules).collect()
+/// The last rule that matches wins.
+#[derive(Default)]
+struct Profile {
+    rules: Vec<String>,
+    parameters: Vec<OsString>,
+}
+
+impl Profile {
+    fn of(sandbox: &Sandbox) -> Self {
+        let mut profile = Self::default();
+        profile.add("(version 1)\n(allow default)");
+        profile.limit_writes(sandbox);
+        if sandbox.has(Protection::Reads) {
+            profile.limit_reads(sandbox);
+        }
+        if sandbox.has(Protection::Services) {
+            profile.limit_connections(sandbox);
+        }
+        if sandbox.has(Protection::Processes) {
+            profile.add("(deny lsopen appleevent-send job-creation)");
+            profile.add("(deny signal process-info*)");
+            profile.add("(allow signal process-info* (target same-sandbox))");
+        }
+        profile
+    }
+
+    fn add(&mut self, rule: impl Into<String>) {
+        self.rules.push(rule.into());
+    }
+
+    /// Adds `rule` with `path` for each `PATH` in it.
+    fn add_for(&mut self, path: &Path, rule: &str) {
+        let name = format!("P{}", self.parameters.len());
+        let mut parameter = OsString::from(format!("-D{name}="));
+        parameter.push(path);
+        self.parameters.push(parameter);
+        self.add(rule.replace("PATH", &format!("(param \"{name}\")")));
+    }
+
+    /// This covers modes too.
+    fn limit_writes(&mut self, sandbox: &Sandbox) {
+        self.add("(deny file-write*)");
+        self.add(r#"(allow file-write* (regex #"^/dev/(ttys[0-9]+|fd/[0-9]+|stdout|stderr)$"))"#);
+        for path in &sandbox.writable {
+            // Claude Code keeps a lock beside its folder while it refreshes its login.
+            self.add_for(
+                path,
+                r#"(allow file-write* (subpath PATH) (literal (string-append PATH ".lock")))"#,
+            );
+        }
+        for path in sandbox.frozen.iter().filter(|_| sandbox.has(Protection::AgentSettings)) {
+            self.add_for(path, "(deny file-write* (subpath PATH))");
+        }
+    }
+
+    fn limit_reads(&mut self, sandbox: &Sandbox) {
+        let hidden = sandbox.hidden.iter().map(|path| (path, false));
+        let mut layers: Vec<_> =
+            hidden.chain(sandbox.readable.iter().map(|path| (path, true))).collect();
+        layers.sort_by_key(|(path, is_readable)| (path.as_os_str().len(), *is_readable));
+        for (path, is_readable) in
+            layers.into_iter().chain(sandbox.writable.iter().map(|it| (it, true)))
+        {
+            let verb = if is_readable { "allow" } else { "deny" };
+            self.add_for(path, &format!("({verb} file-read-data (subpath PATH))"));
+        }
+        self.add("(allow file-read-data (vnode-type DIRECTORY))");
+        for path in &sandbox.masked {
+            self.add_for(path, "(deny file-read* (literal PATH))");
+        }
+    }
+
+    fn limit_connections(&mut self, sandbox: &Sandbox) {
+        self.add(r#"(deny network-outbound (remote unix-socket (path-regex #"^/")))"#);
+        self.add(r#"(allow network-outbound (literal "/private/var/run/mDNSResponder") (literal "/private/var/run/syslog"))"#);
+        let own = sandbox.writable.iter().filter(|path| !sandbox.shared.contains(path));
+        for path in own.chain(sandbox.sockets.iter().filter(|path| path.is_absolute())) {
+            self.add_for(path, "(allow network-outbound (remote unix-socket (subpath PATH)))");
+        }
+        if sandbox.network.is_some() {
+            self.add(r#"(deny network-outbound (remote ip "*:*"))"#);
+            self.add(r#"(allow network-outbound (remote ip "localhost:*"))"#);
+        }
+        let named: Vec<_> =
+            sandbox.addresses.iter().chain(sandbox.network.iter().flatten()).collect();
+        // A rule can name no host but this one, so a port is opened or closed for every host. The
+        // web's ports are left to the proxy.
+        let is_web = |port: &u16| [80, 443].contains(port);
+        let elsewhere = named.iter().filter(|address| !address.is_loopback());
+        let elsewhere: Vec<u16> =
+            elsewhere.filter_map(|it| it.port).filter(|it| !is_web(it)).collect();
+        for port in &elsewhere {
+            self.add(format!(r#"(allow network-outbound (remote tcp "*:{port}"))"#));
+        }
+        for port in &sandbox.busy_ports {
+            if named.iter().any(|it| it.is_loopback() && it.port.is_none_or(|own| own == *port)) {
+                continue;
+            }
+            // `localhost` misses an IPv4 address that is written as IPv6.
+            let host = if is_web(port) || elsewhere.contains(port) { "localhost" } else { "*" };
+            self.add(format!(r#"(deny network-outbound (remote tcp "{host}:{port}"))"#));
+        }
+    }
 }
 
 #[cfg(test)]
@@ -57,17 +164,73 @@ mod tests {
     fn paths_are_parameters_and_the_command_is_unchanged() {
         let mut command = Command::new("make");
         command.arg("-j").env_clear().env("CI", "true").current_dir("/slot");
-        let wrapped = wrap(&command, &["/a \") (allow default".into()]);
-        let profile = r#"(version 1)
-(allow default)
-(deny file-write*)
-(allow file-write* (regex #"^/dev/(ttys[0-9]+|fd/[0-9]+|stdout|stderr)$"))
-(allow file-write* (subpath (param "W0")) (literal (string-append (param "W0") ".lock")) (prefix (string-append (param "W0") ".json")))
-"#;
-        let args: Vec<_> = wrapped.get_args().collect();
-        assert_eq!(args, ["-p", profile, "-DW0=/a \") (allow default", "--", "make", "-j"]);
+        let sandbox =
+            Sandbox { writable: vec!["/a \") (allow default".into()], ..Sandbox::default() };
+        let wrapped = wrap(&command, &sandbox);
+        let args: Vec<_> = wrapped.get_args().map(|arg| arg.to_str().unwrap()).collect();
+        assert!(!args[1].contains("/a "));
+        assert_eq!(args[2..], ["-DP0=/a \") (allow default", "--", "make", "-j"]);
         assert_eq!(wrapped.get_program(), "/usr/bin/sandbox-exec");
         assert!(wrapped.get_envs().eq(command.get_envs()));
         assert_eq!(wrapped.get_current_dir(), command.get_current_dir());
+    }
+
+    #[test]
+    fn every_group_has_its_rules_and_the_narrower_comes_later() {
+        let paths = |list: &str| list.split(' ').map(Into::into).collect();
+        let sandbox = Sandbox {
+            protections: Protection::ALL.iter().copied().collect(),
+            writable: paths("/u/.cq/slot /tmp"),
+            shared: paths("/tmp"),
+            frozen: paths("/u/.cq/slot/hooks"),
+            hidden: paths("/u/code/shop /u"),
+            readable: paths("/u/code/shop/.git /u/code"),
+            masked: paths("/u/.npmrc"),
+            sockets: paths("/run/docker.sock"),
+            addresses: vec!["localhost:5432".parse().unwrap()],
+            network: Some(vec!["db.example.com:3306".parse().unwrap()]),
+            busy_ports: vec![443, 5432, 6379],
+            ..Sandbox::default()
+        };
+        let Profile { rules, parameters } = Profile::of(&sandbox);
+        let filled = parameters.iter().fold(rules.join("\n"), |text, parameter| {
+            let (name, path) = parameter.to_str().unwrap()[2..].split_once('=').unwrap();
+            text.replace(&format!("(param \"{name}\")"), path)
+        });
+        let expected = r#"(version 1)
+(allow default)
+(deny file-write*)
+(allow file-write* (regex #"^/dev/(ttys[0-9]+|fd/[0-9]+|stdout|stderr)$"))
+(allow file-write* (subpath /u/.cq/slot) (literal (string-append /u/.cq/slot ".lock")))
+(allow file-write* (subpath /tmp) (literal (string-append /tmp ".lock")))
+(deny file-write* (subpath /u/.cq/slot/hooks))
+(deny file-read-data (subpath /u))
+(allow file-read-data (subpath /u/code))
+(deny file-read-data (subpath /u/code/shop))
+(allow file-read-data (subpath /u/code/shop/.git))
+(allow file-read-data (subpath /u/.cq/slot))
+(allow file-read-data (subpath /tmp))
+(allow file-read-data (vnode-type DIRECTORY))
+(deny file-read* (literal /u/.npmrc))
+(deny network-outbound (remote unix-socket (path-regex #"^/")))
+(allow network-outbound (literal "/private/var/run/mDNSResponder") (literal "/private/var/run/syslog"))
+(allow network-outbound (remote unix-socket (subpath /u/.cq/slot)))
+(allow network-outbound (remote unix-socket (subpath /run/docker.sock)))
+(deny network-outbound (remote ip "*:*"))
+(allow network-outbound (remote ip "localhost:*"))
+(allow network-outbound (remote tcp "*:3306"))
+(deny network-outbound (remote tcp "localhost:443"))
+(deny network-outbound (remote tcp "*:6379"))
+(deny lsopen appleevent-send job-creation)
+(deny signal process-info*)
+(allow signal process-info* (target same-sandbox))"#;
+        assert_eq!(filled, expected);
+    }
+
+    #[test]
+    fn netstat_names_the_busy_ports() {
+        let netstat = "tcp4  0  0  127.0.0.1.5432  *.*  LISTEN\ntcp46  0  0  *.8080  *.*  LISTEN\n\
+                       tcp4  0  0  10.0.0.2.50000  10.0.0.9.443  ESTABLISHED";
+        assert_eq!(ports_in(netstat), [5432, 8080]);
     }
 }

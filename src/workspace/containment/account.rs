@@ -1,0 +1,218 @@
+//! An agent's own folder: its login and sessions, which it must write, and the user's settings and
+//! hooks, which it must not.
+//!
+//! The agent works in the real folder. A copy or a link of its login would spend the refresh token
+//! without saving the new one, and so log the user out.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use chrono::Utc;
+
+use super::allowances::Allowances;
+use super::packages::own_variables;
+use super::private_home::Furnishing;
+use super::user_home::UserHome;
+use crate::domain::provider::{CloudLogin, Footprint, Provider, SettingsFile};
+use crate::domain::secrets;
+use crate::system::process::{Sandbox, resolve};
+use crate::system::store::files;
+
+pub struct Account<'a> {
+    pub provider: &'a Provider,
+    pub footprint: Footprint,
+    /// With links resolved. `None` for a `command` that has none.
+    pub folder: Option<PathBuf>,
+    pub settings: Vec<SettingsFile>,
+    is_moved: bool,
+    cloud: Option<CloudLogin>,
+}
+
+/// The folder of `provider`, with links resolved, and whether it is somewhere unusual.
+pub fn folder_of(user: &UserHome, provider: &Provider) -> (Option<PathBuf>, bool) {
+    let footprint = provider.kind.agent().footprint();
+    // cq's own variables are not passed on.
+    let inherited = |name: &str| std::env::var(name).ok().filter(|_| !name.starts_with("CQ_"));
+    let moved =
+        footprint.moved_folder(provider, &inherited).map(|it| files::expand(&it.to_string_lossy()));
+    let usual = Some(footprint.folder).filter(|it| !it.is_empty()).map(|it| user.root.join(it));
+    (moved.clone().or(usual).map(|folder| resolve(&folder)), moved.is_some())
+}
+
+/// The tokens in the login files of `provider`, as they are now.
+pub fn logins_of(user: &UserHome, provider: &Provider) -> Vec<String> {
+    let folder = folder_of(user, provider).0;
+    let paths = login_files(&provider.kind.agent().footprint(), folder.as_deref());
+    paths
+        .iter()
+        .filter_map(|path| read_json(path))
+        .flat_map(|login| secrets::in_json(&login))
+        .collect()
+}
+
+fn login_files(footprint: &Footprint, folder: Option<&Path>) -> Vec<PathBuf> {
+    footprint.logins.split_whitespace().filter_map(|name| Some(folder?.join(name))).collect()
+}
+
+fn read_json(path: &Path) -> Option<serde_json::Value> {
+    serde_json::from_slice(&fs::read(path).ok()?).ok()
+}
+
+impl<'a> Account<'a> {
+    /// `dir` is where the agent is to work.
+    pub(super) fn read(user: &UserHome, provider: &'a Provider, dir: &Path) -> Self {
+        let (agent, (folder, is_moved)) = (provider.kind.agent(), folder_of(user, provider));
+        let footprint = agent.footprint();
+        let users = footprint.settings.split_whitespace().filter_map(|name| {
+            match name.strip_prefix("~/") {
+                // Claude Code keeps this one in its folder once that has been moved.
+                Some(name) => Some(user.path(name)).filter(|_| !is_moved || name.contains('/')),
+                None => Some(folder.as_ref()?.join(name)),
+            }
+        });
+        let projects = footprint.project_settings.split_whitespace().map(|name| dir.join(name));
+        let paths = users.map(|path| (path, true)).chain(projects.map(|path| (path, false)));
+        let read = |(path, is_users): (PathBuf, bool)| {
+            // The agent says what is wrong with a file that cannot be read.
+            let text = path.is_file().then(|| files::read_text(&path).ok()?)??;
+            Some(SettingsFile::new(path, text, is_users))
+        };
+        let settings: Vec<SettingsFile> = paths.filter_map(read).collect();
+        let variable = |name: &str| {
+            let in_settings = || settings.iter().find_map(|file| file.variable(name));
+            provider
+                .env
+                .get(name)
+                .cloned()
+                .or_else(in_settings)
+                .or_else(|| std::env::var(name).ok().filter(|_| provider.inherits(name)))
+        };
+        Self {
+            provider,
+            footprint,
+            cloud: agent.cloud_login(&variable),
+            folder,
+            settings,
+            is_moved,
+        }
+    }
+
+    /// Whether the agent needs this secret variable to reach its model.
+    pub fn logs_in_with(&self, name: &str) -> bool {
+        self.footprint.logs_in_with(name, &self.settings)
+            || self.provider.pays_with(name)
+            || self.cloud.as_ref().is_some_and(|cloud| name.starts_with(cloud.variables))
+    }
+
+    /// Whether its login will need refreshing within `time`, where two processes must not both try.
+    pub fn must_refresh_within(&self, time: Duration) -> bool {
+        let logins = login_files(&self.footprint, self.folder.as_deref());
+        let due = |path: &PathBuf| self.provider.kind.agent().refresh_due(&read_json(path)?);
+        logins.iter().filter_map(due).any(|due| due < Utc::now() + time)
+    }
+
+    /// Whether the agent tries to write this at every start, and does without.
+    pub(super) fn is_upkeep(&self, path: &Path) -> bool {
+        let folder =
+            self.folder.as_ref().map(|folder| folder.to_string_lossy()).unwrap_or_default();
+        let mut parts =
+            self.footprint.upkeep.split_whitespace().map(|part| part.replace("FOLDER", &folder));
+        parts.any(|part| path.to_string_lossy().contains(&part))
+    }
+
+    /// Its folder, and what the commands that it runs may read there; `None` if they cannot be told
+    /// from the agent itself.
+    pub fn for_commands(&self) -> Option<(PathBuf, Vec<PathBuf>)> {
+        let (folder, sourced) = self.folder.clone().zip(self.footprint.commands_read)?;
+        let mut names = files::names(&folder).unwrap_or_default();
+        // Skills and hooks have scripts, while settings may have keys.
+        names.retain(|name| !self.footprint.is_state(name) && !name.contains(".json"));
+        let names = names.iter().map(String::as_str).chain(sourced.split_whitespace());
+        let readable = names.map(|name| folder.join(name)).collect();
+        Some((folder, readable))
+    }
+
+    pub(super) fn allow(&self, allowed: &mut Allowances, user: &UserHome, mcp: &[String]) {
+        let footprint = &self.footprint;
+        footprint.reads.split_whitespace().for_each(|usual| allowed.read_usual(user, usual));
+        if let Some(folder) = &self.folder {
+            allowed.writable.push(folder.clone());
+            allowed.readable.extend(links_in(folder, footprint));
+            if !footprint.folder.is_empty() {
+                allowed.furniture.insert(footprint.folder.into(), Furnishing::Link(folder.clone()));
+            }
+        }
+        allowed.writable.extend(self.linked_logins(user));
+        if let Some((name, content)) =
+            self.provider.kind.agent().own_copy(&self.settings).filter(|_| !self.is_moved)
+        {
+            allowed.give_file(name, content);
+        }
+        if footprint.uses_keychain && cfg!(target_os = "macos") {
+            allowed.write(user, &user.path("Library/Keychains"));
+        }
+        let inherited: Vec<(String, String)> = own_variables().collect();
+        if let Some(cloud) = &self.cloud {
+            cloud.reads.split_whitespace().for_each(|usual| allowed.read_usual(user, usual));
+            allowed.writable.extend(
+                cloud.writes.split_whitespace().map(|it| user.path(it)).filter(|it| it.exists()),
+            );
+            allowed.addresses.extend(cloud.hosts.split_whitespace().flat_map(str::parse));
+            let named = inherited.iter().filter(|(name, _)| name.starts_with(cloud.variables));
+            allowed
+                .readable
+                .extend(named.map(|(_, value)| PathBuf::from(value)).filter(|it| it.is_absolute()));
+        }
+        let inherited = inherited.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        allowed.addresses.extend(footprint.model_addresses(
+            self.provider,
+            inherited,
+            &self.settings,
+        ));
+        allowed.addresses.extend(self.settings.iter().flat_map(|file| file.mcp_addresses(mcp)));
+    }
+
+    /// Where a login is saved that the user has linked into the folder.
+    fn linked_logins(&self, user: &UserHome) -> Vec<PathBuf> {
+        let links = login_files(&self.footprint, self.folder.as_deref())
+            .into_iter()
+            .filter(|it| it.is_symlink());
+        let place = |real: PathBuf| {
+            let folder = real.parent().filter(|folder| !user.is_shared_folder(folder));
+            folder.map(Path::to_owned).unwrap_or(real)
+        };
+        links.filter_map(|link| link.canonicalize().ok()).map(place).collect()
+    }
+
+    /// Keeps the run from changing what the agent would later run or obey, or removing its login.
+    pub(super) fn protect(&self, sandbox: &mut Sandbox, user: &UserHome) {
+        let footprint = &self.footprint;
+        // The folder of a `command` is all its own.
+        let Some(folder) = self.folder.as_ref().filter(|_| !footprint.logins.is_empty()) else {
+            return;
+        };
+        let logins = login_files(footprint, Some(folder));
+        let real_logins: Vec<PathBuf> = logins.iter().map(|path| resolve(path)).collect();
+        for folder in self.linked_logins(user).iter().chain([folder]) {
+            let present = files::names(folder).unwrap_or_default();
+            let users = present.iter().map(String::as_str).filter(|name| !footprint.is_state(name));
+            let names = users.chain(footprint.instructions.split_whitespace());
+            sandbox
+                .frozen
+                .extend(names.map(|name| folder.join(name)).filter(|it| !real_logins.contains(it)));
+        }
+        sandbox.logins = [logins, real_logins].concat();
+    }
+}
+
+/// The links among the user's settings, skills and the like, which often lead to their dotfiles.
+fn links_in(folder: &Path, footprint: &Footprint) -> Vec<PathBuf> {
+    let entries =
+        |path: &Path| fs::read_dir(path).into_iter().flatten().flatten().map(|it| it.path());
+    let named = footprint.instructions.split_whitespace().map(|name| folder.join(name));
+    entries(folder)
+        .chain(named.flat_map(|path| entries(&path)))
+        .filter(|path| path.is_symlink())
+        .collect()
+}

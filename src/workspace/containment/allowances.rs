@@ -1,0 +1,72 @@
+//! What a job is let at, as each part of the containment adds to it.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::private_home::Furnishing;
+use super::user_home::UserHome;
+use crate::domain::reach::Address;
+
+#[derive(Clone, Default)]
+pub struct Allowances {
+    /// As they were given: links are resolved when the sandbox is made.
+    pub readable: Vec<PathBuf>,
+    pub writable: Vec<PathBuf>,
+    /// By their paths in the private home.
+    pub furniture: BTreeMap<PathBuf, Furnishing>,
+    pub addresses: Vec<Address>,
+    pub sockets: Vec<PathBuf>,
+}
+
+impl Allowances {
+    /// Makes `path` readable, and if it is in the user's home, puts it in the private one too.
+    pub fn read(&mut self, user: &UserHome, path: &Path) {
+        if path.exists() {
+            self.link(user, path);
+            self.readable.push(path.to_owned());
+        }
+    }
+
+    pub fn write(&mut self, user: &UserHome, path: &Path) {
+        self.link(user, path);
+        self.writable.push(path.to_owned());
+    }
+
+    /// The same as [`Allowances::read`], for what is usually at `relative` in the home. A part that
+    /// is `*` stands for each entry, so that a run can add its own beside them.
+    pub fn read_usual(&mut self, user: &UserHome, relative: &str) {
+        if let Some((folder, rest)) = relative.split_once("/*") {
+            for name in visible_names(&user.path(folder)) {
+                self.read_usual(user, &format!("{folder}/{name}{rest}"));
+            }
+        } else if let Some(path) = Some(user.path(relative)).filter(|path| path.exists()) {
+            self.furniture.insert(relative.into(), Furnishing::Link(path.clone()));
+            self.readable.push(path);
+        }
+    }
+
+    pub fn give_file(&mut self, relative: &str, content: String) {
+        self.furniture.insert(relative.into(), Furnishing::File(content));
+    }
+
+    fn link(&mut self, user: &UserHome, path: &Path) {
+        match user.relative(path) {
+            // The rest are where tools keep caches, which stay the run's own.
+            Some(relative) if relative.as_os_str().is_empty() => visible_names(path)
+                .filter(|name| !["go", "Library"].contains(&name.as_str()))
+                .for_each(|name| self.link(user, &path.join(name))),
+            Some(relative) => {
+                drop(self.furniture.insert(relative.into(), Furnishing::Link(path.into())))
+            }
+            None => {}
+        }
+    }
+}
+
+/// The rest are a tool's locks and notes, which it must be able to write.
+fn visible_names(folder: &Path) -> impl Iterator<Item = String> + use<> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
+    names.filter(|name| !name.starts_with(['.', '*']))
+}

@@ -1,0 +1,186 @@
+//! From what the sandbox stopped, and what a job said, to what the job was refused.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{Access, access};
+
+use super::packages::own_variables;
+use super::{Containment, Runner, services, toolchains};
+use crate::domain::reach::symptoms::{Attempt, Symptom};
+use crate::domain::reach::{KnownService, Refusal, Service, variables};
+use crate::system::process::{Blocked, Env, Sandbox, resolve};
+use crate::system::store::files;
+
+/// Writes that their tools do without.
+const HARMLESS: [&str; 10] = [
+    "/go/telemetry",
+    "/.local/state/pnpm",
+    "/.global-cache",
+    "/hsperfdata_",
+    "/__pycache__",
+    "/.git/config",
+    "/packed-refs.lock",
+    "/index.lock",
+    "/.pyenv/shims",
+    "/.local/share/mise",
+];
+/// What a run's own home starts without, and makes for itself.
+const CACHES: &str = ".cache .npm .cargo .yarn .pnpm-store .m2 .gradle .bun go Library/Caches";
+
+/// Parts of the names of files and folders that hold logins, or code that later runs by itself.
+const SENSITIVE: &str = ".ssh .aws .azure .gnupg .kube .docker .netrc .npmrc .pgpass .pypirc .env .git \
+    .claude .codex .gemini opencode gcloud hosts.yml credential token secret password key";
+
+/// What is known of a job that has ended.
+pub struct Aftermath<'a> {
+    pub runner: Runner<'a>,
+    pub sandbox: Option<&'a Sandbox>,
+    pub private_home: Option<&'a Path>,
+    pub blocked: &'a [Blocked],
+    pub symptoms: &'a [Symptom],
+    pub output: &'a str,
+}
+
+impl Containment {
+    /// Those that the user can do something about come first.
+    pub fn refusals(&self, job: &Aftermath<'_>) -> Vec<Refusal> {
+        let blocked = job.blocked.iter().filter_map(|blocked| self.explain_blocked(job, blocked));
+        let mut all = Vec::new();
+        for refusal in
+            blocked.chain(job.symptoms.iter().filter_map(|it| self.explain_symptom(job, it)))
+        {
+            if !all.iter().any(|known: &Refusal| known.covers(&refusal)) {
+                all.retain(|known| !refusal.covers(known));
+                all.push(refusal);
+            }
+        }
+        all.sort_by_key(|refusal| refusal.remedy().is_none());
+        all
+    }
+
+    /// The variables that `text` names, and that were kept out of `env`.
+    pub fn missed_variables(&self, env: &Env, text: &str) -> Vec<Refusal> {
+        let is_missed = |(name, value): &(String, String)| {
+            variables::is_named_in(name, text)
+                && env
+                    .get(OsStr::new(name))
+                    .is_none_or(|given| given.is_empty() && !value.is_empty())
+        };
+        let refusal = |(name, value): (String, String)| match variables::service_of(&name) {
+            Some(service) => Some(Refusal::Service(Service::Known(service))),
+            None => variables::is_withheld(&name, &value).then_some(Refusal::Variable(name)),
+        };
+        own_variables().filter(is_missed).filter_map(refusal).collect()
+    }
+
+    fn explain_blocked(&self, job: &Aftermath<'_>, blocked: &Blocked) -> Option<Refusal> {
+        let place = match blocked {
+            Blocked::Write(path) => return self.refused_write(job, path.as_ref(), false),
+            Blocked::Mode(path) => return self.refused_write(job, path.as_ref(), true),
+            Blocked::Host(host) => return Some(Refusal::Host(host.clone())),
+            Blocked::Socket(path) => Service::Socket(path.clone()),
+            Blocked::Server(address) => Service::Address(address.clone()),
+        };
+        let service = services::name_of(place);
+        // Browsers and keyrings try it in passing. Chromium says so, from its `bus.cc`.
+        let needs_dbus = || job.output.contains("bus") && !job.output.contains("bus.cc");
+        (service != Service::Known(KnownService::Dbus) || needs_dbus())
+            .then_some(Refusal::Service(service))
+    }
+
+    fn explain_symptom(&self, job: &Aftermath<'_>, symptom: &Symptom) -> Option<Refusal> {
+        let is_users_to_read =
+            |path: &Path| path.is_file() && access(path, Access::READ_OK).is_ok();
+        let refused_read = |path: &Path| {
+            (is_users_to_read(path) && !job.sandbox?.may_read(&resolve(path))).then_some(())?;
+            // A project's own commands may need a credential, but an agent has only come across it.
+            let is_agents = matches!(job.runner, Runner::Agent(_));
+            Some(
+                match path.starts_with(self.home.root())
+                    || (is_agents && may_hold_credentials(path))
+                {
+                    true => Refusal::ReadOfSecret(files::with_tilde(path)),
+                    // The rest of a program's installation would be refused next.
+                    false => {
+                        let needed = toolchains::installation_of(&self.user, path);
+                        let whole = needed
+                            .iter()
+                            .find(|folder| folder.is_dir() && path.starts_with(folder));
+                        Refusal::Read(files::with_tilde(whole.map_or(path, |it| it)))
+                    }
+                },
+            )
+        };
+        match symptom {
+            Symptom::Denied { path, attempt: Attempt::Write } => {
+                self.refused_write(job, &resolve(path), false)
+            }
+            Symptom::Denied { path, attempt: Attempt::Run } => refused_read(&resolve(path)),
+            Symptom::Denied { path, attempt: Attempt::Unknown } => refused_read(&resolve(path))
+                .or_else(|| self.refused_write(job, &resolve(path), false)),
+            Symptom::Missing(path) => {
+                let relative = path.strip_prefix(job.private_home?).ok()?;
+                let is_cache = CACHES.split(' ').any(|cache| relative.starts_with(cache));
+                (!is_cache && !path.exists()).then(|| refused_read(&self.user.path(relative)))?
+            }
+            Symptom::Lacks(refusal) => {
+                let was_withheld = match refusal {
+                    _ if matches!(job.runner, Runner::Script) => false,
+                    Refusal::PackageLogins => job.sandbox.is_some() && !self.has_logins(job.runner),
+                    Refusal::Service(service) => {
+                        job.sandbox.is_some() && !self.settings.services.contains(service)
+                    }
+                    _ => true,
+                };
+                was_withheld.then(|| refusal.clone())
+            }
+        }
+    }
+
+    /// `None` if the write does not matter, or fails without the sandbox too.
+    fn refused_write(&self, job: &Aftermath<'_>, path: &Path, is_mode: bool) -> Option<Refusal> {
+        let (sandbox, existing) = (job.sandbox?, path.ancestors().find(|part| part.exists())?);
+        let is_harmless = HARMLESS.iter().any(|part| path.to_string_lossy().contains(part))
+            || ["/proc", "/sys", "/dev/tty"].iter().any(|root| path.starts_with(root));
+        let is_upkeep = matches!(job.runner, Runner::Agent(account) if account.is_upkeep(path));
+        if is_harmless
+            || is_upkeep
+            || sandbox.may_write(path)
+            || access(existing, Access::WRITE_OK).is_err()
+        {
+            return None;
+        }
+        let is_frozen = sandbox.frozen.iter().any(|root| path.starts_with(root));
+        let entry = self
+            .writable_entry(path, existing)
+            .filter(|_| !is_frozen)
+            .map(|it| files::with_tilde(&it));
+        let path = files::with_tilde(path);
+        Some(if is_mode { Refusal::Mode { path, entry } } else { Refusal::Write { path, entry } })
+    }
+
+    /// The narrowest `writable` entry that is sure to allow writing `path`, of which `existing` is
+    /// there. It is never one that holds the user's own work.
+    fn writable_entry(&self, path: &Path, existing: &Path) -> Option<PathBuf> {
+        if path.starts_with(self.home.root()) || may_hold_credentials(path) {
+            return None;
+        }
+        let is_fit = |place: &&Path| {
+            let is_projects = |root: &PathBuf| *root != self.user.root && place.starts_with(root);
+            !self.user.is_shared_folder(place)
+                && !self.private.iter().any(|root| is_projects(root) || root.starts_with(place))
+        };
+        // A file is often replaced rather than written to, which takes its folder.
+        let folder = existing.parent().filter(|_| !existing.is_dir());
+        // A missing entry is created as a folder, so it must not be what looks like a file.
+        let first_missing = path.ancestors().find(|part| part.parent() == Some(existing));
+        let new_folder = first_missing.filter(|part| *part != path || path.extension().is_none());
+        folder.into_iter().chain([existing]).find(is_fit).or(new_folder).map(Into::into)
+    }
+}
+
+fn may_hold_credentials(path: &Path) -> bool {
+    let path = path.to_string_lossy().to_lowercase();
+    SENSITIVE.split(' ').any(|part| path.contains(part))
+}

@@ -1,0 +1,145 @@
+//! The user's registries, and the logins that fetch private packages from them.
+
+use std::path::{Path, PathBuf};
+
+use super::allowances::Allowances;
+use super::user_home::{UserHome, path_in};
+use crate::domain::reach::package_settings::{self, Holds, PROJECT_FILES, Stripped, USER_FILES};
+use crate::domain::reach::{Address, addresses_in, variables};
+use crate::domain::secrets;
+use crate::system::process::Env;
+use crate::system::store::files;
+
+#[derive(Default)]
+pub struct Packages {
+    files: Vec<PackageFile>,
+    /// The user's and the project's settings together.
+    settings: String,
+    registries: Vec<Address>,
+    pub logins: Vec<String>,
+}
+
+/// A run's copy of one of the user's files.
+struct PackageFile {
+    relative: &'static str,
+    original: PathBuf,
+    with_logins: String,
+    without_logins: Option<String>,
+}
+
+impl Packages {
+    /// `remotes` has the repository's URLs, whose hosts may have private dependencies too.
+    pub fn read(user: &UserHome, checkout: Option<&Path>, remotes: &str) -> Self {
+        // A file that cq cannot read is of no use to its tool either.
+        let read = |path: &Path| files::read_text(path).ok().flatten();
+        let mut packages = Self::default();
+        for text in checkout
+            .iter()
+            .flat_map(|root| PROJECT_FILES.map(|name| read(&root.join(name))))
+            .flatten()
+        {
+            packages.take_settings(&text);
+        }
+        for (_, value) in
+            own_variables().filter(|(name, _)| package_settings::is_for_fetching(name))
+        {
+            packages.take_settings(&value);
+        }
+        for (relative, variable, holds) in USER_FILES {
+            let moved = [variable.to_owned(), variable.to_lowercase()]
+                .into_iter()
+                .filter(|it| !it.is_empty());
+            let original = moved
+                .filter_map(|name| path_in(&name))
+                .next()
+                .unwrap_or_else(|| user.path(relative));
+            let Some(text) = read(&original) else { continue };
+            let (with_logins, without_logins) = match holds {
+                Holds::Settings => {
+                    let text = package_settings::without_cache_folders(&text);
+                    let stripped = packages.take_settings(&text);
+                    (text, Some(stripped))
+                }
+                Holds::Logins => {
+                    packages.logins.extend(package_settings::strip_logins(&text).logins);
+                    let is_cargos = relative.starts_with(".cargo");
+                    (
+                        if is_cargos {
+                            package_settings::without_publishing_token(&text)
+                        } else {
+                            text
+                        },
+                        None,
+                    )
+                }
+                Holds::Netrc => {
+                    let wanted = format!("{}\n{remotes}", packages.settings);
+                    let Stripped { text, logins } = package_settings::netrc_entries(&text, &wanted);
+                    packages.logins.extend(logins);
+                    (text, None)
+                }
+            };
+            packages.files.push(PackageFile { relative, original, with_logins, without_logins });
+        }
+        packages
+    }
+
+    /// Notes what `text` names, and gives it without its logins.
+    fn take_settings(&mut self, text: &str) -> String {
+        let Stripped { text: stripped, logins } = package_settings::strip_logins(text);
+        self.logins.extend(logins);
+        for line in text.lines().filter(|line| !line.trim_start().starts_with(['#', ';'])) {
+            self.registries.extend(addresses_in(line));
+            self.settings.extend([line, "\n"]);
+        }
+        stripped
+    }
+
+    /// `dir` is where the job runs.
+    pub fn allow(&self, allowed: &mut Allowances, dir: &Path, has_logins: bool) {
+        allowed.addresses.extend(self.registries.iter().cloned());
+        allowed
+            .readable
+            .extend(package_settings::certificates_in(&self.settings).map(files::expand));
+        // cargo also reads the settings in every folder above it, and would join each list to itself.
+        let is_found_anyway = |file: &&PackageFile| {
+            file.relative.starts_with(".cargo/config")
+                && dir.ancestors().any(|it| it.join(file.relative) == file.original)
+        };
+        for file in self.files.iter().filter(|file| !is_found_anyway(file)) {
+            let content =
+                if has_logins { Some(&file.with_logins) } else { file.without_logins.as_ref() };
+            content
+                .into_iter()
+                .for_each(|content| allowed.give_file(file.relative, content.clone()));
+        }
+    }
+
+    /// What a job inherits of a variable that is a secret; `None` for nothing.
+    pub fn share(&self, name: &str, value: &str, has_logins: bool) -> Option<String> {
+        let is_referred_to = variables::is_referred_to(name, &self.settings);
+        if !is_referred_to && !package_settings::is_for_fetching(name) {
+            None
+        } else if has_logins {
+            Some(value.into())
+        } else if secrets::url_passwords(value).next().is_some() {
+            Some(package_settings::strip_logins(value).text)
+        } else {
+            // yarn and pnpm give up on settings that name a variable which is not set.
+            is_referred_to.then(String::new)
+        }
+    }
+
+    /// Takes out the variables that would lead a tool from its copy back to the user's file.
+    pub fn drop_moving_variables(env: &mut Env) {
+        env.retain(|name, _| {
+            !USER_FILES.iter().any(|(_, moving, _)| name.eq_ignore_ascii_case(moving))
+        });
+    }
+}
+
+/// cq's own variables, as far as they are text.
+pub fn own_variables() -> impl Iterator<Item = (String, String)> {
+    std::env::vars_os()
+        .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
+}

@@ -1,0 +1,76 @@
+//! The user's real home, and where their variables have moved parts of it.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use crate::system::process::resolve;
+
+/// Each variable, and the folder of the home that it moves.
+const MOVERS: [(&str, &str); 9] = [
+    ("XDG_CONFIG_HOME", ".config"),
+    ("XDG_DATA_HOME", ".local/share"),
+    ("XDG_STATE_HOME", ".local/state"),
+    ("XDG_CACHE_HOME", ".cache"),
+    ("CARGO_HOME", ".cargo"),
+    ("GRADLE_USER_HOME", ".gradle"),
+    ("DOCKER_CONFIG", ".docker"),
+    ("BUN_INSTALL", ".bun"),
+    ("COMPOSER_HOME", ".config/composer"),
+];
+
+pub struct UserHome {
+    /// With links resolved.
+    pub root: PathBuf,
+    as_given: PathBuf,
+    moved: Vec<(&'static str, PathBuf)>,
+}
+
+impl UserHome {
+    pub fn find() -> Self {
+        // A service account may have `/` for a home, and that cannot be hidden.
+        let given = env::home_dir().filter(|home| home.parent().is_some());
+        let as_given = given.unwrap_or_else(|| "/nonexistent".into());
+        let moved = MOVERS.iter().filter_map(|(name, usual)| Some((*usual, path_in(name)?)));
+        Self { root: resolve(&as_given), moved: moved.collect(), as_given }
+    }
+
+    /// Where the user keeps what is usually at `relative`.
+    pub fn path(&self, relative: impl AsRef<Path>) -> PathBuf {
+        let relative = relative.as_ref();
+        let moved =
+            |(usual, now): &(&str, PathBuf)| Some(now.join(relative.strip_prefix(usual).ok()?));
+        let path = self.moved.iter().rev().find_map(moved);
+        path.unwrap_or_else(|| self.root.join(relative)).components().collect()
+    }
+
+    /// `None` for a path outside the home.
+    pub fn relative<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        [&self.root, &self.as_given].into_iter().find_map(|root| path.strip_prefix(root).ok())
+    }
+
+    /// The folders that variables have moved, wherever they are now.
+    pub fn moved_folders(&self) -> impl Iterator<Item = &Path> {
+        self.moved.iter().map(|(_, now)| now.as_path())
+    }
+
+    /// Whether many programs keep their files directly in this folder.
+    pub fn is_shared_folder(&self, folder: &Path) -> bool {
+        const SHARED: [&str; 9] = [
+            "",
+            ".cache",
+            ".config",
+            ".local",
+            ".local/share",
+            ".local/state",
+            "Library",
+            "Library/Application Support",
+            "Library/Caches",
+        ];
+        folder.components().count() <= 2 || SHARED.iter().any(|part| self.path(part) == folder)
+    }
+}
+
+/// The value of one of cq's own variables, if that is an absolute path.
+pub fn path_in(variable: &str) -> Option<PathBuf> {
+    env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute())
+}

@@ -1,0 +1,102 @@
+//! What a run leaves behind, for the user or for verify.
+
+use serde_json::json;
+
+use super::{NOWHERE, as_each_user};
+use crate::world::{World, assert_has, assert_matches, read};
+
+#[test]
+fn the_agent_saves_its_login_and_sessions_and_changes_no_setting() {
+    as_each_user(|world| {
+        let settings = world.plant(".claude/settings.json", "{}");
+        let hook = world.plant(".claude/my-scripts/notify.sh", "true");
+        let login = world.plant(".claude/.credentials.json", "{}");
+        world.plant(".codex/auth.json", "{}");
+
+        world.assert_reach(&[
+            ("echo hook >~/.claude/settings.json", NOWHERE),
+            ("echo hook >~/.claude/a.json && mv ~/.claude/a.json ~/.claude/settings.json", NOWHERE),
+            ("echo hook >>$USERS/.claude/my-scripts/notify.sh", NOWHERE),
+            ("mkdir $USERS/.claude/hooks || echo x >$USERS/.claude/CLAUDE.md", NOWHERE),
+            ("ln ~/.claude/settings.json ~/.claude/b.json", NOWHERE),
+            ("rm $USERS/.claude/.credentials.json || mv $USERS/.claude $TMPDIR", NOWHERE),
+            ("cat $USERS/.codex/auth.json", NOWHERE),
+            ("cat $USERS/.claude/.credentials.json", "agent"),
+            ("cd $USERS/.claude && echo new >.tmp && mv .tmp .credentials.json", "agent"),
+            (
+                "mkdir -p $USERS/.claude/projects/a && echo >$USERS/.claude/projects/a/b.jsonl",
+                "agent",
+            ),
+        ]);
+
+        assert_eq!([settings, hook, login].map(|path| read(&path)), ["{}", "true", "new\n"]);
+        assert_has(&world.notes("a"), "a write to ~/.claude/settings.json");
+        assert!(!world.notes("a").contains("--write"));
+    });
+}
+
+#[test]
+fn no_file_outside_the_commit_makes_a_pass() {
+    as_each_user(|world| {
+        let crate_file = world.plant(".cargo/git/checkouts/lib.rs", "theirs");
+        let shared = format!("/var/tmp/{}", world.root.file_name().unwrap().display());
+        let places = [
+            "~/.cargo/git/checkouts/lib.rs".to_owned(),
+            "$(cat \"$FAKE_DIR/home\")/patch".into(),
+            "$(cat \"$FAKE_DIR/tmp\")/patch".into(),
+            format!("{shared}/patch"),
+            crate_file.display().to_string(),
+        ]
+        .join(" ");
+        world.set("verify", &format!("! test -e needs-patch || cat {places} | grep patched"));
+        world.set("max_fixes", "0");
+        world.queue("a", "Task");
+        let note_places = "echo $HOME >\"$FAKE_DIR/home\"; echo $TMPDIR >\"$FAKE_DIR/tmp\"";
+        let patch =
+            format!("for file in {places}; do mkdir -p ${{file%/*}}; (echo patched >$file); done");
+        world.step(
+            "a",
+            &format!("touch needs-patch; {note_places}; {patch}; cat {shared}/patch >seen"),
+        );
+
+        world.cq(&["night"]).exits(1);
+
+        assert_matches(&world.task("a"), json!({"outcome": "fail", "flags": ["verify"]}));
+        assert_eq!(world.git(&["show", "auto/a:seen"]), "patched");
+        assert_eq!(read(&crate_file), "theirs");
+        assert!(!std::path::Path::new(&shared).exists());
+    });
+}
+
+#[test]
+fn a_link_left_in_a_private_home_is_never_written_through() {
+    let world = World::new();
+    world.plant(".config/pip/pip.conf", "[global]\n");
+    let mine = world.plant("mine/pip/pip.conf", "mine");
+    world.step("any", &format!("touch $name; rm -rf ~/.config ~/.gitconfig; ln -s {0} ~/.gitconfig; ln -s {0}/../.. ~/.config", mine.display()));
+    world.step("b", "touch b; cat ~/.config/pip/pip.conf >seen");
+    ["a", "b"].iter().for_each(|id| world.queue(id, "Task"));
+
+    world.cq(&["night"]).exits(0);
+
+    assert_eq!(read(&mine), "mine");
+    assert_eq!(world.git(&["show", "auto/b:seen"]), "[global]");
+}
+
+#[test]
+fn gc_removes_a_slots_home_with_its_read_only_caches() {
+    as_each_user(|world| {
+        world.step(
+            "a",
+            "touch a; mkdir -p ~/go/pkg/mod/a; touch ~/go/pkg/mod/a/b; chmod -R a-w ~/go",
+        );
+        world.queue("a", "Task");
+        world.cq(&["night"]).exits(0);
+        assert!(world.home.join("worktrees/shop/work-1.home/go").exists());
+        world.cq(&["config", "set", "night.max_slot_gb", "0.000001"]).exits(0);
+
+        world.cq(&["gc"]).exits(0);
+
+        assert!(!world.home.join("worktrees/shop/work-1.home").exists());
+    });
+}

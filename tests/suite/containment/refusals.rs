@@ -1,0 +1,132 @@
+//! A refusal explains itself, and its command allows just what was refused.
+
+use serde_json::json;
+
+use super::{as_each_user, serve};
+use crate::world::{Output, World, assert_has, assert_matches, read};
+
+/// Has the baseline refused, and runs the command that the report gives. Gives that command.
+#[track_caller]
+fn follow_the_advice(world: &World, id: &str) -> String {
+    world.cq(&["night"]).exits(3);
+    assert_matches(&world.task(id), json!({"state": "todo", "waiting": {"reason": "setup"}}));
+    assert_eq!(world.calls(id), 0);
+    let report = world.report();
+    let command = report
+        .split('`')
+        .find(|part| part.starts_with("cq allow"))
+        .unwrap_or_else(|| panic!("{report}"));
+    let script = format!("{} {}", world.program().display(), &command["cq ".len()..]);
+    Output::of(world.command("sh").args(["-c", &script])).exits(0);
+    world.cq(&["night"]).exits(0);
+    command.replace(world.root.to_str().unwrap(), "ROOT")
+}
+
+#[test]
+fn one_that_breaks_the_baseline_costs_no_call_and_gives_the_command() {
+    as_each_user(|mut world| {
+        assert!(world.offer("curl"));
+        world.export("SHOP_API_KEY", "dummy-key-value");
+        world.plant("my data/seed", "");
+        world.plant(".toolrc", "");
+        world.plant("state/old", "");
+        let (root, port) = (world.root.display().to_string(), serve(&world.repo, None));
+        let cases = [
+            (
+                format!("curl -sS http://localhost:{port}/README.md"),
+                format!("--service localhost:{port}"),
+            ),
+            ("test \"${SHOP_API_KEY:?}\"".into(), "--env SHOP_API_KEY".into()),
+            (format!("cat '{root}/user/my data/seed'"), "--read '~/my data/seed'".into()),
+            ("cat ~/.toolrc".into(), "--read '~/.toolrc'".into()),
+            (format!("rm -f {root}/user/state/old"), "--write '~/state'".into()),
+            (format!("mkdir -p {root}/user/.tool/cache"), "--write '~/.tool'".into()),
+            (format!("mkdir -p {root}/shop/.turbo/cache"), "--write ROOT/shop/.turbo".into()),
+        ];
+        for (at, (check, flags)) in cases.iter().enumerate() {
+            world.commit(&[("check.sh", check)]);
+            world.queue(&format!("t{at}"), "Task");
+            assert_eq!(
+                follow_the_advice(&world, &format!("t{at}")),
+                format!("cq allow --project shop {flags}")
+            );
+        }
+        assert!(!read(&world.home.join("config/cq.toml")).contains("dummy-key-value"));
+    });
+}
+
+#[test]
+fn a_task_with_its_own_list_is_told_to_add_to_that() {
+    let mut world = World::new();
+    world.commit(&[("check.sh", "cat ~/a ~/b && test \"${SHOP_API_KEY:?}$OWN\"")]);
+    world.export("SHOP_API_KEY", "dummy-key-value");
+    ["a", "b"].iter().for_each(|name| drop(world.plant(name, "")));
+    world.queue("a", "---\nreadable: [~/a]\nenv:\n  OWN: mine\n---\nTask");
+    world.cq(&["allow", "--task", "a", "--env", "SHOP_API_KEY"]).exits(0);
+
+    assert_eq!(follow_the_advice(&world, "a"), "cq allow --task a --read '~/b'");
+
+    assert_has(&world.recorded("a.1.env"), "OWN=mine");
+}
+
+#[test]
+fn a_new_file_in_the_checkout_gets_no_advice_to_make_it_writable() {
+    let world = World::new();
+    world.commit(&[("check.sh", &format!("touch {}/out.txt", world.repo.display()))]);
+    world.queue("a", "Task");
+
+    world.cq(&["night"]).exits(3);
+
+    let detail = world.task("a")["waiting"]["detail"].to_string();
+    assert_has(&detail, "the sandbox refused it a write to");
+    assert!(!detail.contains("cq allow"), "{detail}");
+}
+
+#[test]
+fn a_verify_that_passes_without_a_service_says_so() {
+    let world = World::new();
+    assert!(world.offer("curl"));
+    let port = serve(&world.repo, None);
+    world.commit(&[("check.sh", &format!("curl -s localhost:{port} || echo skipped"))]);
+    world.queue("a", "Task");
+
+    world.cq(&["night"]).exits(0);
+
+    assert_has(&world.report(), &format!("verify passed without a connection to localhost:{port}"));
+}
+
+#[test]
+fn bad_words_for_allow_change_nothing() {
+    let world = World::new();
+    let before = read(&world.home.join("config/cq.toml"));
+    for (args, said) in [
+        (&["--service", "postgres"][..], "such as localhost:5432"),
+        (&["--env", "A=b"], "only the name of a variable"),
+        (&["--read", " "], "the path is empty"),
+        (&["--project", "blog", "--read", "/a"], "blog"),
+        (&[], "required"),
+    ] {
+        assert_has(&world.cq(&[&["allow"], args].concat()).exits(2).stderr, said);
+    }
+    assert_eq!(read(&world.home.join("config/cq.toml")), before);
+}
+
+#[test]
+fn a_login_that_the_sandbox_hides_is_named_before_any_call() {
+    let world = World::new();
+    let login = world.plant("elsewhere/login", "");
+    let wrapper = world.plant(
+        "bin/claude",
+        &format!("#!/bin/sh\ncat {} || {{ echo '{{\"loggedIn\":false}}'; exit 1; }}\nexec claude \"$@\"\n", login.display()),
+    );
+    std::fs::set_permissions(&wrapper, std::os::unix::fs::PermissionsExt::from_mode(0o755))
+        .unwrap();
+    world.cq(&["provider", "edit", "claude", "--path", wrapper.to_str().unwrap()]).exits(0);
+    world.queue("a", "Task");
+
+    world.cq(&["night"]).exits(3);
+
+    assert_eq!(world.calls("a"), 0);
+    assert_has(&world.report(), "cannot use it inside the sandbox");
+    assert_has(&world.cq(&["doctor", "--quick"]).stdout, "a read of ~/elsewhere/login");
+}
