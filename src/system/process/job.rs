@@ -1,14 +1,10 @@
 //! Running one command under a supervisor, as cq sees it. Every wait is counted in awake time.
 
-use std::borrow::Cow;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader};
-use std::net::Shutdown;
-use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::net::UnixStream;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
@@ -16,11 +12,9 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use super::order::{ARGUMENT, Order, Report};
+use super::order::Report;
 use super::output::{Lines, Transcript, readable};
-use super::process_list::Mark;
-use super::process_tree::{GRACE, LAST_WAIT};
-use super::registry::JobRecord;
+use super::supervised::{PATIENCE, Supervisor};
 use super::{Blocked, Env, Sandbox};
 use crate::domain::provider::Stream;
 use crate::domain::secrets::Secrets;
@@ -30,8 +24,6 @@ use crate::error::{Context, Error, Result};
 const TICK: Duration = Duration::from_millis(40);
 /// How long a command may stay after its result.
 const LINGER: Duration = Duration::from_secs(3);
-/// A supervisor that takes longer than this to end its job is itself stuck.
-const PATIENCE: Duration = GRACE.saturating_add(LAST_WAIT).saturating_mul(2);
 
 #[derive(Clone, Copy)]
 pub struct Job<'a> {
@@ -234,88 +226,5 @@ impl<'a> Watch<'a> {
             None => is_idle.then_some(Ending::Idle),
         });
         self.verdict.is_some()
-    }
-}
-
-/// However this is dropped, no process of the job is left.
-struct Supervisor {
-    process: Child,
-    socket: UnixStream,
-    record: Option<JobRecord>,
-}
-
-impl Supervisor {
-    fn start(job: &Job<'_>) -> Result<Self> {
-        let (socket, theirs) = UnixStream::pair()?;
-        let process = Command::new(job.supervisor)
-            .arg0("cq")
-            .arg(ARGUMENT)
-            .stdin(OwnedFd::from(theirs))
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .context(|| format!("cannot start {} as a supervisor", job.supervisor.display()))?;
-        let mut supervisor = Self { process, socket, record: None };
-        let mark = Mark::random();
-        let record = JobRecord::write(job.registry, supervisor.process.id(), mark, job.env)
-            .context(|| format!("cannot record the job in {}", job.registry.display()))?;
-        supervisor.record = Some(record);
-        let order = Order {
-            mark,
-            keep_descendants: job.keep_descendants,
-            dir: job.dir.into(),
-            program: job.program.into(),
-            args: job.args.into(),
-            env: Cow::Borrowed(job.env),
-            sandbox: job.sandbox.map(Cow::Borrowed),
-            stdin: job.stdin.into(),
-        };
-        order.send(&supervisor.socket).context(|| "the supervisor did not take its job")?;
-        Ok(supervisor)
-    }
-
-    fn has_spoken(&self, patience: Duration) -> io::Result<bool> {
-        Ok(readable([Some(self.socket.as_fd())], Some(patience))? == [true])
-    }
-
-    /// `None` once it has exited, however it did.
-    fn report(&self) -> Option<Report> {
-        let mut line = String::new();
-        BufReader::new(&self.socket).read_line(&mut line).ok()?;
-        serde_json::from_str(&line).ok()
-    }
-
-    fn dismiss(&self) {
-        // It fails only if the supervisor has gone already.
-        self.socket.shutdown(Shutdown::Write).ok();
-    }
-
-    fn close(&mut self) -> io::Result<ExitStatus> {
-        self.dismiss();
-        loop {
-            if !self.has_spoken(PATIENCE)? {
-                self.process.kill()?;
-                break;
-            }
-            if self.report().is_none() {
-                break;
-            }
-        }
-        let status = self.process.wait()?;
-        if let Some(record) = self.record.take() {
-            if !status.success() {
-                record.end_processes()?;
-            }
-            record.remove()?;
-        }
-        Ok(status)
-    }
-}
-
-impl Drop for Supervisor {
-    fn drop(&mut self) {
-        if let Err(error) = self.close() {
-            tracing::warn!("cannot end a job: {error}");
-        }
     }
 }

@@ -15,6 +15,7 @@ mod process_tree;
 mod registry;
 mod relay;
 mod sandbox;
+mod supervised;
 mod supervisor;
 mod tool;
 

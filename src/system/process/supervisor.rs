@@ -25,7 +25,11 @@ use super::sandbox::Enforcer;
 pub fn supervise() -> io::Result<()> {
     setsid()?;
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let order = Order::receive(&socket)?;
+    let order = match Order::receive(&socket) {
+        // It was a spare, and cq has ended without needing it.
+        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(()),
+        order => order?,
+    };
     process_list::become_ancestor(order.mark)?;
     let own =
         ProcessIdentity::of(std::process::id()).ok_or(io::Error::other("cannot list processes"))?;

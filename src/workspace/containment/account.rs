@@ -138,7 +138,7 @@ impl<'a> Account<'a> {
         footprint.reads.split_whitespace().for_each(|usual| allowed.read_usual(user, usual));
         if let Some(folder) = &self.folder {
             allowed.writable.push(folder.clone());
-            allowed.readable.extend(links_in(folder, footprint));
+            allowed.read_in_place(links_in(folder, footprint));
             if !footprint.folder.is_empty() {
                 allowed.furniture.insert(footprint.folder.into(), Furnishing::Link(folder.clone()));
             }

@@ -1,6 +1,6 @@
 //! What a job is let at, as each part of the containment adds to it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -10,8 +10,8 @@ use crate::domain::reach::Address;
 
 #[derive(Clone, Default)]
 pub struct Allowances {
-    /// As they were given: links are resolved when the sandbox is made.
-    pub readable: Vec<PathBuf>,
+    /// With links resolved.
+    pub readable: BTreeSet<PathBuf>,
     pub writable: Vec<PathBuf>,
     /// By their paths in the private home.
     pub furniture: BTreeMap<PathBuf, Furnishing>,
@@ -20,11 +20,20 @@ pub struct Allowances {
 }
 
 impl Allowances {
+    /// Makes those of `paths` readable that are whole paths, and are there.
+    pub fn read_in_place(&mut self, paths: impl IntoIterator<Item = PathBuf>) {
+        for path in paths.into_iter().filter(|path| path.is_absolute()) {
+            if !self.readable.contains(&path) {
+                self.readable.extend(path.canonicalize());
+            }
+        }
+    }
+
     /// Makes `path` readable, and if it is in the user's home, puts it in the private one too.
     pub fn read(&mut self, user: &UserHome, path: &Path) {
         if path.exists() {
             self.link(user, path);
-            self.readable.push(path.to_owned());
+            self.read_in_place([path.to_owned()]);
         }
     }
 
@@ -42,7 +51,7 @@ impl Allowances {
             }
         } else if let Some(path) = Some(user.path(relative)).filter(|path| path.exists()) {
             self.furniture.insert(relative.into(), Furnishing::Link(path.clone()));
-            self.readable.push(path);
+            self.read_in_place([path]);
         }
     }
 

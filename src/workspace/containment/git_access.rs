@@ -48,7 +48,7 @@ pub fn allow(allowed: &mut Allowances, settings: &GitSettings, has_logins: bool)
             key.clone(),
             if names_a_file { path.to_string_lossy().into() } else { value.clone() },
         ));
-        allowed.readable.extend(names_a_file.then_some(path));
+        allowed.read_in_place(names_a_file.then_some(path));
         allowed
             .addresses
             .extend(addresses_in(value).into_iter().filter(|_| key.ends_with(".proxy")));

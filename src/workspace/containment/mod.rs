@@ -248,19 +248,18 @@ impl Containment {
         git_access::allow(&mut allowed, &git, has_logins)?;
         settings.services.iter().for_each(|service| services::allow(&mut allowed, user, service));
         // `cq publish` only needs to know that the home is one.
-        allowed.readable.extend([process::own_program()?, self.home.state("version")]);
+        allowed.read_in_place([process::own_program()?, self.home.state("version")]);
         variables::allow_named(&mut allowed, env, settings.env.keys());
         if let Runner::Agent(account) = runner {
             account.allow(&mut allowed, user, &settings.mcp);
             variables::allow_named(&mut allowed, env, account.provider.env.keys());
             let named = account.provider.args.iter().map(|arg| files::expand(arg));
-            allowed.readable.extend(named.filter(|path| path.is_absolute()));
+            allowed.read_in_place(named);
         }
         // Only `readable` uncovers a whole home or project.
-        allowed.readable =
-            allowed.readable.iter().filter_map(|path| path.canonicalize().ok()).collect();
+
         allowed.readable.retain(|path| !self.private.iter().any(|root| root.starts_with(path)));
-        allowed.readable.extend(git.needed_files.iter().cloned());
+        allowed.read_in_place(git.needed_files.iter().cloned());
         for path in &settings.readable {
             allowed.read(
                 user,
@@ -277,12 +276,11 @@ impl Containment {
         Ok(allowed)
     }
 
-    fn sandbox(&self, job: &Entrant<'_>, env: &Env, allowed: Allowances) -> Result<Sandbox> {
+    fn sandbox(&self, job: &Entrant<'_>, env: &Env, mut allowed: Allowances) -> Result<Sandbox> {
         let mut sandbox = Sandbox::new(job.place, env, &allowed.writable, &self.private)?;
         let (above, masked) = hidden::above(&resolve(job.place.dir), &self.hidden);
-        let readable =
-            allowed.readable.iter().chain(&above).filter_map(|path| path.canonicalize().ok());
-        sandbox.readable = Vec::from_iter(BTreeSet::from_iter(readable));
+        allowed.read_in_place(above);
+        sandbox.readable = Vec::from_iter(allowed.readable);
         sandbox.protections.clone_from(&self.protections);
         sandbox.hidden.clone_from(&self.hidden);
         sandbox.masked = masked.into_iter().filter(|path| !sandbox.may_read(path)).collect();

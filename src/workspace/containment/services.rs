@@ -47,7 +47,7 @@ fn allow_docker_settings(allowed: &mut Allowances, user: &UserHome) {
     for usual in [".docker/cli-plugins", ".docker/contexts"] {
         allowed.read_usual(user, usual);
     }
-    allowed.readable.extend(path_in("DOCKER_CERT_PATH"));
+    allowed.read_in_place(path_in("DOCKER_CERT_PATH"));
     let settings = files::read(&user.path(".docker/config.json")).ok().flatten();
     if let Some(mut settings) =
         settings.and_then(|it| serde_json::from_slice::<serde_json::Map<_, _>>(&it).ok())

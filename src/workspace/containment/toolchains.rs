@@ -49,7 +49,7 @@ pub fn allow(allowed: &mut Allowances, user: &UserHome, search_path: &OsStr) {
         allowed.read_usual(user, relative);
     }
     for list in VARIABLES.split(' ').filter_map(env::var_os) {
-        allowed.readable.extend(env::split_paths(&list).filter(|path| path.is_absolute()));
+        allowed.read_in_place(env::split_paths(&list));
     }
     let is_tools = |folder: &PathBuf| {
         !user.is_shared_folder(folder) && !SYSTEM_FOLDERS.iter().any(|it| folder == Path::new(it))

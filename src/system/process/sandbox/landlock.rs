@@ -9,7 +9,7 @@ use landlock::{
 };
 use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 
-use super::rules::{Sandbox, holds};
+use super::rules::Sandbox;
 use crate::domain::reach::Protection;
 
 const NEEDED: &str = "it needs Linux 5.19 or later with Landlock enabled";
@@ -21,7 +21,11 @@ pub fn confine(sandbox: &Sandbox) -> Result<(), String> {
             .map_err(|error| format!("cannot drop root's powers: {error}"))?;
     }
     let readable = sandbox.has(Protection::Reads).then(|| {
-        let named = sandbox.readable.iter().filter(|path| holds(&sandbox.hidden, path));
+        let is_needed = |path: &&PathBuf| {
+            sandbox.hidden.contains(path)
+                || path.parent().is_some_and(|above| !sandbox.may_read(above))
+        };
+        let named = sandbox.readable.iter().filter(is_needed);
         let roots = named.map(PathBuf::as_path).chain([Path::new("/")]);
         roots.flat_map(|root| all_but(root, &sandbox.hidden)).collect::<Vec<_>>()
     });
