@@ -266,7 +266,7 @@ def lanes(program: Path) -> None:
 def beside(program: Path, other: Path) -> None:
     """Time per task beside another build of cq, in alternating rounds."""
     rows = []
-    for files, rounds in [(100, 15), (5_000, 7)]:
+    for files, rounds in [(100, 25), (5_000, 11)]:
         with rig(program, files) as ours, rig(other, files) as theirs:
             pairs = []
             for _ in range(rounds + 1):

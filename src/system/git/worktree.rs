@@ -138,6 +138,17 @@ impl Worktree {
     /// Tracked paths that were rewritten or deleted since the last move, snapshot or staging.
     pub fn rewritten(&self) -> Result<Vec<String>> {
         self.doing("inspect", |record| {
+            // This looks at many files at once, and usually finds that none was even touched.
+            if self
+                .files
+                .git()
+                .args(["diff-files", "--name-only", "--ignore-submodules=dirty"])
+                .run()?
+                .stdout
+                .is_empty()
+            {
+                return Ok(Vec::new());
+            }
             // Unlike `diff-files`, this compares the content of a file that was only touched.
             let listed = self.files.git().args(["ls-files", "-z", "--modified"]).run()?;
             let mut paths = Vec::new();

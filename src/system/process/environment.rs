@@ -1,6 +1,7 @@
 //! The environment of a run: cq's own, less all that could lead a build out of its slot. A build
 //! that reads the user's checkout or another slot's output can pass on code it never compiled.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Component, Path, PathBuf};
@@ -88,7 +89,10 @@ pub fn environment_from(mut env: Env, role: Role, place: &Place<'_>) -> Env {
         set(&mut env, "CI", "true");
     }
     let mut roots = vec![place.dir.to_owned()];
-    roots.extend(children(place.dir).filter(|it| it.is_dir()));
+    let entries = fs::read_dir(place.dir).into_iter().flatten().flatten();
+    roots.extend(
+        entries.filter(|it| it.file_type().is_ok_and(|kind| !kind.is_file())).map(|it| it.path()),
+    );
     pin_cargo(&mut env, place.dir, &roots);
     if let Some(home) = place.home {
         move_home(&mut env, home);
@@ -135,7 +139,10 @@ fn children(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 }
 
 /// The user's checkouts, each as given and with links resolved.
-struct Checkouts(Vec<PathBuf>);
+struct Checkouts {
+    roots: Vec<PathBuf>,
+    resolved: RefCell<BTreeMap<PathBuf, bool>>,
+}
 
 impl Checkouts {
     fn new(place: &Place<'_>, home: Option<&Path>) -> Self {
@@ -146,24 +153,25 @@ impl Checkouts {
                 && !home.is_some_and(|home| home.starts_with(root))
         };
         let roots = place.protected.iter().filter(is_apart);
-        Self(
-            roots
-                .flat_map(|root| [Some(root.clone()), root.canonicalize().ok()])
-                .flatten()
-                .collect(),
-        )
+        let roots = roots.flat_map(|root| [Some(root.clone()), root.canonicalize().ok()]).flatten();
+        Self { roots: roots.collect(), resolved: RefCell::default() }
     }
 
     fn contain(&self, path: &Path) -> bool {
-        let is_inside = |path: &Path| self.0.iter().any(|root| path.starts_with(root));
-        !self.0.is_empty()
-            && path.is_absolute()
-            && (is_inside(path) || path.canonicalize().is_ok_and(|real| is_inside(&real)))
+        let is_inside = |path: &Path| self.roots.iter().any(|root| path.starts_with(root));
+        // Many variables name the same few paths.
+        let resolves_inside = || {
+            let mut known = self.resolved.borrow_mut();
+            *known
+                .entry(path.into())
+                .or_insert_with(|| path.canonicalize().is_ok_and(|real| is_inside(&real)))
+        };
+        !self.roots.is_empty() && path.is_absolute() && (is_inside(path) || resolves_inside())
     }
 
     fn are_named_in(&self, text: &str) -> bool {
         let continues_name = |c: char| c.is_alphanumeric() || "-_.".contains(c);
-        self.0.iter().filter_map(|root| root.to_str()).any(|root| {
+        self.roots.iter().filter_map(|root| root.to_str()).any(|root| {
             text.match_indices(root).any(|(at, _)| {
                 // `-I/app` names `/app`, while `/usr/src/app` and `example.com/app` do not.
                 let word = text[..at].rsplit([' ', '\n', '=', ':', ',', '"', '\'']).next();
