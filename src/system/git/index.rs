@@ -42,7 +42,10 @@ impl Files {
 
     fn index_stamp(&self) -> Result<String> {
         let index = fs::metadata(self.index())?;
-        Ok(format!(" {} {} {}.{}", index.ino(), index.len(), index.ctime(), index.ctime_nsec()))
+        let stamp =
+            format!("{} {} {}.{}", index.ino(), index.len(), index.ctime(), index.ctime_nsec());
+        // A link of under 60 bytes takes no block on ext4, and freeing a block is slow.
+        Ok(format!(" {}", &text::digest([stamp])[..16]))
     }
 
     /// Gives a run's own git commands a copy of cq's index, with the time that git judges it by.

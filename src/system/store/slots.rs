@@ -127,7 +127,9 @@ impl SlotRecord {
     pub fn write(&self, slot: &Path) -> Result<()> {
         match self.occupant {
             Some(_) => durable::write(&Self::file(slot), self),
-            None => cache::write(&Self::file(slot), self),
+            // A work slot's damaged record would count as occupied.
+            None if work_lane(slot).is_some() => cache::write(&Self::file(slot), self),
+            None => cache::overwrite(&Self::file(slot), self),
         }
     }
 
