@@ -66,6 +66,39 @@ fn edits_are_saved_and_undone_whatever_the_run_did_to_git() {
 }
 
 #[test]
+fn an_edit_that_keeps_a_files_size_and_time_is_seen_in_a_small_and_a_large_checkout() {
+    for count in [1, 1000] {
+        let case = Case::plain();
+        let base = case.commit(&format!("for n in $(seq {count}); do echo a >f$n; done"));
+        let slot = case.slot("check");
+        slot.reset(&base, NOTHING).unwrap();
+        sh(slot.path(), "touch hello.txt");
+        assert_eq!(slot.rewritten().unwrap(), [""; 0]);
+
+        sh(slot.path(), "touch -r f1 ../then; echo b >f1; touch -r ../then f1");
+
+        assert_eq!(slot.rewritten().unwrap(), ["f1"], "{count}");
+    }
+}
+
+#[test]
+fn the_index_that_a_run_sees_has_its_checksum() {
+    use sha1::Digest;
+    let case = Case::plain();
+    let (base, slot) = (case.id("main"), case.slot("work"));
+    slot.reset(&base, NOTHING).unwrap();
+    sh(slot.path(), "echo new >new");
+    saved(&case, &slot, NOTHING);
+
+    let index =
+        std::fs::read(sh(slot.path(), "git rev-parse --path-format=absolute --git-path index"))
+            .unwrap();
+
+    let (content, checksum) = index.split_at(index.len() - 20);
+    assert_eq!(checksum, &sha1::Sha1::digest(content)[..]);
+}
+
+#[test]
 fn a_nested_repository_is_committed_as_files_and_its_config_never_runs() {
     let case = Case::build("nested-repo").unwrap();
     let slot = case.slot("work");

@@ -22,7 +22,8 @@ use crate::system::store::Lock;
 use crate::system::store::run_files;
 
 /// Overrides of the user's config, for a whole checkout whose every edit is noticed and saved.
-const SETTINGS: [&str; 8] = [
+const SETTINGS: [&str; 9] = [
+    "index.skipHash=true",
     "core.sparseCheckout=false",
     "index.sparse=false",
     "core.splitIndex=false",
@@ -317,7 +318,7 @@ impl Files {
     }
 
     fn arrive(&self, repo: &Repo, commit: &str) -> Result<()> {
-        self.show_index()?;
+        self.show_index(repo)?;
         self.note_staged(commit)?;
         repo.detach_at(repo.id(commit)?)?;
         self.note_commit(commit)

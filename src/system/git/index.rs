@@ -1,11 +1,14 @@
 //! cq's own index of a folder, and the copy of it that a run's git commands see.
 
 use std::fs::{self, File};
+use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use git2::{Index, IndexTime};
+use git2::{Index, IndexTime, ObjectFormat};
+use sha1::Sha1;
+use sha2::{Digest, Sha256};
 
 use super::Repo;
 use super::files::Files;
@@ -49,15 +52,19 @@ impl Files {
     }
 
     /// Gives a run's own git commands a copy of cq's index, with the time that git judges it by.
-    pub fn show_index(&self) -> Result<()> {
+    pub fn show_index(&self, repo: &Repo) -> Result<()> {
         if self.is_index_shown() {
             return Ok(());
         }
         let (copy, shown) = (self.git_dir.join("index.lock"), self.git_dir.join("index"));
         run_files::remove(&copy)?;
-        let (mut own, mut file) = (File::open(self.index())?, File::create_new(&copy)?);
-        std::io::copy(&mut own, &mut file)?;
-        file.set_modified(own.metadata()?.modified()?)?;
+        let (mut bytes, mut file) = (fs::read(self.index())?, File::create_new(&copy)?);
+        match repo.raw.object_format() {
+            ObjectFormat::Sha1 => add_checksum::<Sha1>(&mut bytes),
+            _ => add_checksum::<Sha256>(&mut bytes),
+        }
+        file.write_all(&bytes)?;
+        file.set_modified(fs::metadata(self.index())?.modified()?)?;
         // Renaming over a file would make ext4 write the new one out at once.
         run_files::remove(&shown)?;
         Ok(fs::rename(copy, shown)?)
@@ -82,10 +89,7 @@ impl Files {
             if (Entry { mode: entry.mode.cast_signed(), id: entry.id }).is_file() {
                 let file = File::open(self.dir.join(path_of(&entry.path)))?;
                 file.set_modified(then)?;
-                let now = file.metadata()?;
-                // The index holds the low 32 bits of each.
-                entry.mtime = IndexTime::new(now.mtime() as i32, now.mtime_nsec() as u32);
-                entry.ctime = IndexTime::new(now.ctime() as i32, now.ctime_nsec() as u32);
+                (entry.mtime, entry.ctime) = times_of(&file.metadata()?);
                 index.add(&entry)?;
             }
         }
@@ -122,6 +126,34 @@ impl Files {
             && fs::read(file).is_ok_and(|it| it == blob.content()))
     }
 
+    /// False only if no tracked file can differ from the index.
+    pub fn may_be_touched(&self, repo: &Repo) -> Result<bool> {
+        let small = self
+            .is_index_small()?
+            .then(|| Index::open_ext(&self.index(), repo.raw.object_format()));
+        let Some(Ok(index)) = small else {
+            // It looks at many files at once.
+            let git = self.git().args(["diff-files", "--name-only", "--ignore-submodules=dirty"]);
+            return Ok(!git.run()?.stdout.is_empty());
+        };
+        let written = fs::metadata(self.index())?.modified()?;
+        for entry in index.iter() {
+            let Ok(file) = self.dir.join(path_of(&entry.path)).symlink_metadata() else {
+                return Ok(true);
+            };
+            let is_as_noted = !file.is_dir()
+                && (entry.mtime, entry.ctime) == times_of(&file)
+                && entry.file_size == file.len() as u32;
+            // A second write within the same tick of the clock would not show.
+            if !is_as_noted
+                || (file.modified()? >= written && !self.has_staged_bytes(repo, &entry.path)?)
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     pub fn is_index_small(&self) -> Result<bool> {
         Ok(fs::metadata(self.index())?.len() < SMALL_INDEX)
     }
@@ -136,4 +168,17 @@ impl Files {
         }
         Ok(TreeId::new(self.git().args(["write-tree"]).run()?.text()))
     }
+}
+
+/// When a file was modified and changed, as the index holds that: the low 32 bits of each number.
+fn times_of(file: &fs::Metadata) -> (IndexTime, IndexTime) {
+    let time = |seconds: i64, nanoseconds: i64| IndexTime::new(seconds as i32, nanoseconds as u32);
+    (time(file.mtime(), file.mtime_nsec()), time(file.ctime(), file.ctime_nsec()))
+}
+
+/// cq's own index has none, since git is slow to work it out. A run's tools may insist on one.
+fn add_checksum<Hash: Digest>(index: &mut [u8]) {
+    let (content, checksum) =
+        index.split_at_mut(index.len().saturating_sub(<Hash as Digest>::output_size()));
+    checksum.iter_mut().zip(Hash::digest(content)).for_each(|(byte, right)| *byte = right);
 }

@@ -72,7 +72,7 @@ impl Files {
             }
             first => first?,
         };
-        self.show_index()?;
+        self.show_index(repo)?;
         self.note_staged(&snapshot.tree)?;
         Ok(snapshot)
     }

@@ -138,15 +138,7 @@ impl Worktree {
     /// Tracked paths that were rewritten or deleted since the last move, snapshot or staging.
     pub fn rewritten(&self) -> Result<Vec<String>> {
         self.doing("inspect", |record| {
-            // This looks at many files at once, and usually finds that none was even touched.
-            if self
-                .files
-                .git()
-                .args(["diff-files", "--name-only", "--ignore-submodules=dirty"])
-                .run()?
-                .stdout
-                .is_empty()
-            {
+            if !self.files.may_be_touched(record)? {
                 return Ok(Vec::new());
             }
             // Unlike `diff-files`, this compares the content of a file that was only touched.
@@ -165,7 +157,7 @@ impl Worktree {
             let paths: Vec<Vec<u8>> = paths.iter().map(|path| path.clone().into_bytes()).collect();
             self.files.update_index(&["--remove", "--replace"], &paths)?;
             let tree = self.files.write_tree(record)?;
-            self.files.show_index()?;
+            self.files.show_index(record)?;
             self.files.note_staged(&tree).map(|()| tree)
         })
     }
