@@ -61,6 +61,7 @@ pub fn has_turned_red(
         return Ok(false);
     }
     // The task's own build may have spoilt the caches, and one failure may be chance.
+    verifier.drop_downloads()?;
     let receipt = verifier.run(start, Caches::Drop, &log)?;
     if receipt.passed() {
         return Ok(false);

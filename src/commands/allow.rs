@@ -122,6 +122,10 @@ impl Grants<'_> {
                     "takes only the name of a variable, such as DATABASE_URL".into(),
                 ));
             }
+            if now.env.get(name).is_some_and(|own| variables::reference(own) != Some(name)) {
+                return Err(Error::usage(format!("`env` already gives {name} a value of its own"))
+                    .hint("change it with `cq config edit`, or in the task"));
+            }
             given_back.push(Entry::text(name, value));
         }
         if !given_back.is_empty() {

@@ -130,12 +130,21 @@ pub fn in_json(json: &serde_json::Value) -> Vec<String> {
     found
 }
 
-/// The secrets in a file of `NAME=value` or `name: value` lines, such as `.env`.
+/// The secrets in a file of `NAME=value` or `name: value` lines, such as `.env`, or in one that is
+/// nothing but a key.
 pub fn in_settings(text: &str) -> Vec<String> {
+    let word = text.trim().trim_end_matches('=');
+    let is_key = word.len() >= SHORTEST_LINE
+        && word.bytes().all(|it| it.is_ascii_alphanumeric() || b"+/_-.".contains(&it));
+    if (is_key && !is_path(word))
+        || (word.starts_with("-----BEGIN") && word.contains("PRIVATE KEY"))
+    {
+        return vec![text.into()];
+    }
     let mut found = Vec::new();
     for (name, value) in text.lines().filter_map(|line| line.split_once(['=', ':'])) {
         let value = value.split(" #").next().unwrap_or(value).trim().trim_end_matches(',');
-        let value = value.trim_matches(['"', '\'']);
+        let value = value.trim_matches(['"', '\'']).trim_end_matches("\\n");
         let is_secret = is_secret_name(name.trim().trim_matches('"')) && !is_path(value);
         found.extend(url_passwords(value).chain(is_secret.then_some(value)).map(str::to_owned));
     }

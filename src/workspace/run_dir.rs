@@ -26,6 +26,7 @@ pub struct RunDir {
     pub env: Arc<RunEnv>,
     dir: PathBuf,
     private_home: PathBuf,
+    is_slot: bool,
     scratch: TempDir,
     /// `CQ_SLOT`.
     number: usize,
@@ -69,7 +70,7 @@ pub struct Ran {
 }
 
 impl RunDir {
-    /// With no `dir`, this is an empty temporary folder. Its private home is temporary either way.
+    /// With no `dir`, this is an empty temporary folder.
     pub fn new(env: &Arc<RunEnv>, dir: Option<&Path>) -> Result<Self> {
         let scratch = process::scratch()?;
         let dir = dir.map_or_else(|| scratch.path().join("work"), Path::to_owned);
@@ -80,7 +81,13 @@ impl RunDir {
             env: Arc::clone(env),
             ports: Ports::claim(&dir)?,
             busy_ports: env.containment.busy_ports()?,
-            private_home: scratch.path().join("home"),
+            private_home: match dir.starts_with(scratch.path()) || dir.starts_with(env.home.root())
+            {
+                true => scratch.path().join("home"),
+                // It lasts, in case one of the user's files is moved to its trash.
+                false => env.home.private_home_for(&dir),
+            },
+            is_slot: false,
             number: 0,
             dir,
             scratch,
@@ -89,7 +96,7 @@ impl RunDir {
 
     pub fn of_slot(env: &Arc<RunEnv>, slot: &Path, number: usize) -> Result<Self> {
         let mut dir = Self::new(env, Some(slot))?;
-        (dir.private_home, dir.number) = (slots::private_home(slot), number);
+        (dir.private_home, dir.number, dir.is_slot) = (slots::private_home(slot), number, true);
         Ok(dir)
     }
 
@@ -102,12 +109,12 @@ impl RunDir {
     }
 
     pub fn is_slot(&self) -> bool {
-        !self.private_home.starts_with(self.scratch())
+        self.is_slot
     }
 
     fn place(&self, runner: Runner<'_>) -> Place<'_> {
         let RunEnv { protected, search_path, containment, .. } = &*self.env;
-        let home = containment.encloses(runner).then_some(&*self.private_home);
+        let home = containment.has_private_home(runner, &self.dir).then_some(&*self.private_home);
         Place { dir: &self.dir, scratch: self.scratch.path(), home, protected, search_path }
     }
 

@@ -26,6 +26,27 @@ impl Draft {
                     self.set(&[path, &[&entry.key]].concat(), &entry.value)?;
                 }
             }
+            // A list that only grows keeps the comments between its items.
+            (Some(Item::Value(toml_edit::Value::Array(old))), Value::List(items))
+                if starts_alike(old, items) =>
+            {
+                let indent = old
+                    .iter()
+                    .last()
+                    .and_then(|last| last.decor().prefix()?.as_str()?.rsplit_once('\n'));
+                let lead = indent.map_or(" ".into(), |(_, indent)| format!("\n{indent}"));
+                for item in &items[old.len()..] {
+                    // A comment after the last item stays on that item's line.
+                    let after = old.trailing().as_str().unwrap_or_default().trim_end().to_owned();
+                    let lead = if after.is_empty() || lead.starts_with('\n') {
+                        after + &lead
+                    } else {
+                        after + "\n"
+                    };
+                    old.set_trailing(if lead.contains('\n') { "\n" } else { "" });
+                    old.push_formatted(to_toml(&key, item).decorated(lead, ""));
+                }
+            }
             (Some(Item::Value(old)), value) => {
                 let comments = old.decor().clone();
                 *old = to_toml(&key, value);
@@ -101,6 +122,11 @@ impl Draft {
         }
         Ok(table)
     }
+}
+
+fn starts_alike(old: &toml_edit::Array, items: &[Value]) -> bool {
+    let is_same = |(old, item): (&toml_edit::Value, &Value)| matches!(item, Value::Text(text) if old.as_str() == Some(text));
+    (1..=items.len()).contains(&old.len()) && old.iter().zip(items).all(is_same)
 }
 
 /// The key as the file already spells it.

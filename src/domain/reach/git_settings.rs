@@ -72,8 +72,11 @@ pub fn against_pushing(all: &[GitSetting]) -> Vec<GitSetting> {
         for url in [url.clone()].into_iter().chain(rewritten) {
             // The longest match wins, so the whole URL is there too.
             let bare = url.trim_end_matches('/').trim_end_matches(".git");
-            let forms = [&*url, bare].into_iter().filter(|form| form.contains([':', '/']));
-            for form in forms.filter(|form| !form.starts_with('.')) {
+            // `insteadOf` would also catch a fetch of any URL that only starts with the bare one.
+            let forms = [(&*url, rule), (bare, "pushInsteadOf")].into_iter();
+            for (form, rule) in
+                forms.filter(|(form, _)| form.contains([':', '/']) && !form.starts_with('.'))
+            {
                 let setting = (format!("url.{NO_PUSH}://.{rule}"), form.to_owned());
                 if !settings.contains(&setting) {
                     settings.push(setting);

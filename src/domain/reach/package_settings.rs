@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 
 use super::variables;
+use crate::domain::checks;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Holds {
@@ -43,14 +44,15 @@ pub const USER_FILES: [(&str, &str, Holds); 30] = [
     (".gradle/gradle.properties", "", Holds::Settings),
     (".gradle/init.gradle", "", Holds::Settings),
     (".gemrc", "", Holds::Settings),
-    (".bundle/config", "BUNDLE_USER_CONFIG", Holds::Logins),
+    (".bundle/config", "BUNDLE_USER_CONFIG", Holds::Settings),
     (".config/composer/auth.json", "", Holds::Logins),
     (".nuget/NuGet/NuGet.Config", "", Holds::Settings),
     (".netrc", "NETRC", Holds::Netrc),
 ];
 
 /// A project's files that name its registries, and the variables that hold their logins.
-pub const PROJECT_FILES: [&str; 9] = [
+pub const PROJECT_FILES: [&str; 10] = [
+    "Pipfile",
     ".npmrc",
     ".yarnrc",
     ".yarnrc.yml",
@@ -61,6 +63,10 @@ pub const PROJECT_FILES: [&str; 9] = [
     "requirements.txt",
     "NuGet.Config",
 ];
+
+/// These name registries and private dependencies too, among many other addresses.
+pub const MANIFESTS: [&str; 5] =
+    ["pyproject.toml", "Gemfile", "go.mod", "package.json", "Cargo.toml"];
 
 const VARIABLE_PREFIXES: [&str; 20] = [
     "NPM_TOKEN",
@@ -102,13 +108,29 @@ pub struct Stripped {
 }
 
 pub fn strip_logins(text: &str) -> Stripped {
-    // The four are a setting, an XML element, NuGet's form of one, and the login in a URL.
     static LOGIN: LazyLock<Regex> = LazyLock::new(|| {
-        let key = "(?:token|password|passwd|passphrase|secret|_auth|authident|apikey|api_key)";
-        let pattern = format!(
-            r#"(?i-u)({key}["']?[ \t]*[=:][ \t]*)(?u:("[^"\n]*"|'[^'\n]*'|[^ \t\r\n,]+))|(<(?:password|passphrase)>)(?u:([^<]*))|(password"[ \t]+value=")(?u:([^"]*))|(://)(?u:([^/ \t\r\n"'<]+@))"#
-        );
-        Regex::new(&pattern).expect("the pattern is valid")
+        let key = "(?:token|password|passwd|passphrase|secret|_auth|authident|[a-z0-9][._-]?key|[._-](?:pat|pass|pwd))";
+        let quoted = r#""[^"\n]*"|'[^'\n]*'"#;
+        // Each is what leads up to a login, and then the login.
+        let forms = [
+            (format!(r#"{key}["']?[ \t]*[=:][ \t]*"#), format!(r"{quoted}|[^ \t\r\n][^\r\n]*")),
+            // yarn 1 and Groovy have no `=`.
+            (format!(r#"{key}["']?[ \t]+"#), quoted.into()),
+            // Bundler's, for a host.
+            (
+                r"BUNDLE_[A-Z0-9_]+__(?:COM|ORG|NET|IO|DEV|AI|CO|CLOUD|INTERNAL|LOCAL|CORP):[ \t]*"
+                    .into(),
+                quoted.into(),
+            ),
+            ("<(?:password|passphrase)>".into(), "[^<]*".into()),
+            (r"(?:token|authorization)</name>\s*<value>".into(), "[^<]*".into()),
+            (r#"password"[ \t]+value=""#.into(), r#"[^"]*"#.into()),
+            ("://".into(), r#"[^/ \t\r\n"'<]+@"#.into()),
+            // conda's.
+            ("/t/".into(), "[A-Za-z0-9_-]{16,}".into()),
+        ];
+        let forms = forms.map(|(lead, login)| format!("((?i-u:{lead}))({login})"));
+        Regex::new(&forms.join("|")).expect("the pattern is valid")
     });
     let mut logins = Vec::new();
     let blank = |found: &Captures<'_>| {
@@ -121,7 +143,13 @@ pub fn strip_logins(text: &str) -> Stripped {
                 None if login.len() < 20 => return found[0].to_owned(),
                 None => login,
             },
-            None => value.trim_matches(['"', '\'']),
+            // Code that looks a login up is none itself.
+            None if !value.starts_with(['"', '\'']) && value.contains("(\"")
+                || value.contains("('") =>
+            {
+                return found[0].to_owned();
+            }
+            None => value.trim().trim_matches(['"', '\'']),
         };
         if !login.starts_with('$') && !login.is_empty() {
             logins.push(login.to_owned());
@@ -130,9 +158,15 @@ pub fn strip_logins(text: &str) -> Stripped {
         format!("{lead}{}", if is_quoted { "\"\"" } else { "" })
     };
     let lower = text.to_ascii_lowercase();
-    let may_hold_one =
-        ["token", "pass", "secret", "auth", "api", "@"].iter().any(|it| lower.contains(it));
+    let may_hold_one = [
+        "token", "pass", "secret", "auth", "key", ".pat", "_pat", "-pat", "pwd", "bundle_", "/t/",
+        "@",
+    ]
+    .iter()
+    .any(|it| lower.contains(it));
     let text = if may_hold_one { LOGIN.replace_all(text, blank).into_owned() } else { text.into() };
+    // A token of a known kind is one under any name.
+    let text = if checks::has_token(&text) { checks::mask_tokens(&text) } else { text };
     Stripped { text, logins }
 }
 
@@ -177,7 +211,13 @@ pub fn without_publishing_token(credentials: &str) -> String {
 
 /// The entries of a `.netrc` whose machine is named in `wanted`, and all of its passwords.
 pub fn netrc_entries(netrc: &str, wanted: &str) -> Stripped {
-    let words: Vec<&str> = netrc.split_whitespace().collect();
+    let words = netrc.lines().flat_map(|line| {
+        let words: Vec<&str> = line.split_whitespace().collect();
+        let is_comment =
+            |at: &usize| words[*at].starts_with('#') && words[..*at].last() != Some(&"password");
+        words[..(0..words.len()).find(is_comment).unwrap_or(words.len())].to_vec()
+    });
+    let words: Vec<&str> = words.collect();
     let entries = words.chunk_by(|_, next| !["machine", "default"].contains(next));
     let is_wanted = |entry: &&[&str]| matches!(entry, ["machine", host, ..] if variables::is_named_in(host, wanted));
     let passwords = words.windows(2).filter(|pair| pair[0] == "password");
@@ -208,6 +248,17 @@ mod tests {
                 r#"<add key="ClearTextPassword" value="" />"#,
             ),
             ("repoPassword=S3", "repoPassword="),
+            ("gpr.key=S3\r\nsigningKey=\ngpr.user=ann", "gpr.key=\r\nsigningKey=\ngpr.user=ann"),
+            ("password 'S3'", "password \"\""),
+            (r#""//h/:_authToken" "S3""#, r#""//h/:_authToken" """#),
+            (
+                "<name>Private-Token</name>\n<value>S3</value>",
+                "<name>Private-Token</name>\n<value></value>",
+            ),
+            (
+                "BUNDLE_PATH: \"a\"\nBUNDLE_GEMS__CORP__COM: \"S3\"",
+                "BUNDLE_PATH: \"a\"\nBUNDLE_GEMS__CORP__COM: \"\"",
+            ),
             (r#"{"password": "S3"}"#, r#"{"password": ""}"#),
         ] {
             assert_eq!(
@@ -215,15 +266,26 @@ mod tests {
                 Stripped { text: expected.into(), logins: vec!["S3".into()] }
             );
         }
-        for text in ["always-auth=true", "index = 'ssh://git@h/i'", "@a:registry=http://h/@a"] {
+        for text in [
+            "always-auth=true",
+            "index = 'ssh://git@h/i'",
+            "@a:registry=http://h/@a",
+            "password = System.getenv('A')",
+            "<add key=\"a\" />",
+        ] {
             assert_eq!(strip_logins(text), Stripped { text: text.into(), logins: Vec::new() });
         }
+        assert_eq!(strip_logins("repoPassword=a,b c").logins, ["a,b c"]);
+        assert_eq!(
+            strip_logins("- https://h/t/ab-0123456789abcdef/chan").text,
+            "- https://h/t//chan"
+        );
         assert_eq!(strip_logins("_authToken=${NPM_TOKEN}").logins, [""; 0]);
     }
 
     #[test]
     fn only_a_registrys_netrc_entry_is_given() {
-        let netrc = "machine api.heroku.com login a password one\r\nmachine pypi.corp\n login b\n \
+        let netrc = "machine api.heroku.com login a password one\r\nmachine pypi.corp # at work\n login b\n \
                      password two\ndefault login c password three";
         let found = netrc_entries(netrc, "index-url = https://pypi.corp/simple");
         assert_eq!(found.text, "machine pypi.corp login b password two\n");

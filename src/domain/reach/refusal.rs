@@ -61,6 +61,11 @@ impl Refusal {
         }
     }
 
+    /// Whether a command that failed after this needs the user, rather than a change to the code.
+    pub fn is_beyond_a_task(&self) -> bool {
+        self.remedy().is_some() || matches!(self, Self::Write { .. })
+    }
+
     /// Whether naming this makes it needless to name `other`, as for each file of `chmod -R`.
     pub fn covers(&self, other: &Self) -> bool {
         match (self, other) {

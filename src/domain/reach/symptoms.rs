@@ -9,6 +9,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::git_settings::NO_PUSH;
+use super::variables::is_named_in;
 use super::{KnownService, Refusal, Service};
 
 const DENIED: [&str; 7] = [
@@ -90,7 +91,10 @@ fn may_be_in(text: &str) -> bool {
 }
 
 pub fn read(output: &str) -> Vec<Symptom> {
-    let lines: Vec<&str> = output.lines().filter(|line| !line.trim().is_empty()).collect();
+    let lines: Vec<&str> = output
+        .lines()
+        .filter(|line| !line.trim().is_empty() && !names_a_passing_test(line))
+        .collect();
     let mut found = Vec::new();
     for (at, line) in lines.iter().enumerate().filter(|(_, line)| may_be_in(line)) {
         let said = line.to_lowercase();
@@ -123,7 +127,25 @@ pub fn read(output: &str) -> Vec<Symptom> {
     found
 }
 
-/// The same for one line of an agent's, where a tool's output is text inside an event.
+/// Whether `output` complains that this variable has no value.
+pub fn says_is_missing(output: &str, variable: &str) -> bool {
+    const COMPLAINTS: &str = "not set|unset|undefined|not defined|missing|required|must |needs|please|\
+        keyerror|unbound|notpresent|not found|not provided|not configured|empty|null|no value|expected|invalid";
+    let mut naming =
+        output.lines().filter(|line| is_named_in(variable, line) && !names_a_passing_test(line));
+    naming.any(|line| COMPLAINTS.split('|').any(|words| line.to_lowercase().contains(words)))
+}
+
+/// A test's name may well speak of a refusal.
+fn names_a_passing_test(line: &str) -> bool {
+    const STARTS: [&str; 9] =
+        ["ok ", "✓", "✔", "√", "PASS", "--- PASS", "=== RUN", "# Subtest", "(pass)"];
+    STARTS.iter().any(|start| line.trim_start().starts_with(start))
+        || line.ends_with("... ok")
+        || line.contains(" PASSED")
+}
+
+/// The same as [`read`] for one line of an agent's, where a tool's output is text inside an event.
 pub fn read_event(line: &str) -> Vec<Symptom> {
     fn within(value: &Value) -> Vec<Symptom> {
         match value {
@@ -180,6 +202,22 @@ mod tests {
                 [Symptom::Denied { path: "/a b/c".into(), attempt }],
                 "{output}"
             );
+        }
+    }
+
+    #[test]
+    fn a_variable_is_missed_only_where_something_complains_of_it() {
+        for (output, expected) in [
+            ("KeyError: 'DB_URL'", true),
+            ("sh: 1: DB_URL: parameter not set or null", true),
+            ("error: Environment variable not found: DB_URL.", true),
+            ("DB_URL must be set: NotPresent", true),
+            ("ok 1 - warns when DB_URL is unset\nnot ok 2 - adds", false),
+            ("  ✓ rejects a missing DB_URL", false),
+            ("MY_DB_URL is not set", false),
+            ("reading DB_URL\nassertion failed", false),
+        ] {
+            assert_eq!(says_is_missing(output, "DB_URL"), expected, "{output}");
         }
     }
 

@@ -61,6 +61,8 @@ pub fn is_withheld(name: &str, value: &str) -> bool {
         || LEAD_PREFIXES.iter().any(|start| upper.starts_with(start))
         || LEAD_ENDINGS.iter().any(|end| upper.ends_with(end))
         || is_database
+        // Bundler's login for a host, such as `BUNDLE_GEMS__EXAMPLE__COM`.
+        || upper.starts_with("BUNDLE_") && upper.contains("__") && !value.contains(['/', ' ']) && value.len() >= 16
         || secrets::url_passwords(value).next().is_some()
         || checks::has_token(value)
 }

@@ -29,5 +29,7 @@ pub use own::{
 };
 pub use registry::{leaked_scratch, scratch, sweep};
 pub use relay::{GIT_CREDENTIAL, GIT_SSH, Relay, Relayed, Streams};
-pub use sandbox::{Blocked, CommandWrapper, Enforced, Sandbox, listening_ports, resolve};
+pub use sandbox::{
+    Blocked, CommandWrapper, Enforced, Sandbox, TOOLS_IN_HOME, listening_ports, resolve,
+};
 pub use tool::{Captured, Input, SHELL, capture, is_valid_shell};

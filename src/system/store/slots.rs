@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Home, cache, durable, files, run_files};
 use crate::domain::object_id::{CommitId, TreeId};
 use crate::domain::task::TaskId;
+use crate::domain::text;
 use crate::error::{ErrorKind, Result};
 
 #[derive(Debug, Clone, Copy)]
@@ -139,6 +140,13 @@ impl SlotRecord {
 }
 
 impl Home {
+    /// The `HOME` of the tasks that work in this folder of the user's.
+    pub fn private_home_for(&self, dir: &Path) -> PathBuf {
+        self.worktrees()
+            .join(".homes")
+            .join(&text::digest([dir.as_os_str().as_encoded_bytes()])[..12])
+    }
+
     pub fn slots(&self) -> Result<Vec<SlotFolder>> {
         let mut slots = Vec::new();
         for project in files::names(&self.worktrees())? {

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use super::private_home::Furnishing;
 use super::user_home::UserHome;
 use crate::domain::reach::Address;
+use crate::system::process::TOOLS_IN_HOME;
+use crate::system::store::files;
 
 #[derive(Clone, Default)]
 pub struct Allowances {
@@ -60,17 +62,27 @@ impl Allowances {
     }
 
     fn link(&mut self, user: &UserHome, path: &Path) {
-        match user.relative(path) {
-            // The rest are where tools keep caches, which stay the run's own.
-            Some(relative) if relative.as_os_str().is_empty() => visible_names(path)
-                .filter(|name| !["go", "Library"].contains(&name.as_str()))
-                .for_each(|name| self.link(user, &path.join(name))),
-            Some(relative) => {
-                drop(self.furniture.insert(relative.into(), Furnishing::Link(path.into())))
+        for place in user.places_of(path) {
+            if !place.as_os_str().is_empty() {
+                self.furniture.insert(place, Furnishing::Link(path.into()));
+                continue;
             }
-            None => {}
+            // Of the whole home, caches and what cq has furnished stay the run's own.
+            for name in
+                files::names(path).unwrap_or_default().iter().filter(|name| !is_for_caches(name))
+            {
+                self.furniture
+                    .entry(name.into())
+                    .or_insert_with(|| Furnishing::Link(path.join(name)));
+            }
         }
     }
+}
+
+/// Whether tools keep their caches in this entry of a home.
+pub fn is_for_caches(name: &str) -> bool {
+    const CACHES: &str = ".cache .npm .cargo .yarn .pnpm-store .m2 .gradle .bun";
+    CACHES.split(' ').chain(TOOLS_IN_HOME).any(|cache| cache == name)
 }
 
 /// The rest are a tool's locks and notes, which it must be able to write.

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{Access, access};
 
+use super::allowances::is_for_caches;
 use super::packages::own_variables;
 use super::{Containment, Runner, services, toolchains};
-use crate::domain::reach::symptoms::{Attempt, Symptom};
+use crate::domain::reach::symptoms::{self, Attempt, Symptom};
 use crate::domain::reach::{KnownService, Refusal, Service, variables};
 use crate::system::process::{Blocked, Env, Sandbox, resolve};
 use crate::system::store::files;
@@ -25,9 +26,6 @@ const HARMLESS: [&str; 10] = [
     "/.pyenv/shims",
     "/.local/share/mise",
 ];
-/// What a run's own home starts without, and makes for itself.
-const CACHES: &str = ".cache .npm .cargo .yarn .pnpm-store .m2 .gradle .bun go Library/Caches";
-
 /// Parts of the names of files and folders that hold logins, or code that later runs by itself.
 const SENSITIVE: &str = ".ssh .aws .azure .gnupg .kube .docker .netrc .npmrc .pgpass .pypirc .env .git \
     .claude .codex .gemini opencode gcloud hosts.yml credential token secret password key";
@@ -59,10 +57,10 @@ impl Containment {
         all
     }
 
-    /// The variables that `text` names, and that were kept out of `env`.
+    /// The variables that `text` says are missing, and that were kept out of `env`.
     pub fn missed_variables(&self, env: &Env, text: &str) -> Vec<Refusal> {
         let is_missed = |(name, value): &(String, String)| {
-            variables::is_named_in(name, text)
+            symptoms::says_is_missing(text, name)
                 && env
                     .get(OsStr::new(name))
                     .is_none_or(|given| given.is_empty() && !value.is_empty())
@@ -90,39 +88,24 @@ impl Containment {
     }
 
     fn explain_symptom(&self, job: &Aftermath<'_>, symptom: &Symptom) -> Option<Refusal> {
-        let is_users_to_read =
-            |path: &Path| path.is_file() && access(path, Access::READ_OK).is_ok();
         let refused_read = |path: &Path| {
-            (is_users_to_read(path) && !job.sandbox?.may_read(&resolve(path))).then_some(())?;
-            // A project's own commands may need a credential, but an agent has only come across it.
-            let is_agents = matches!(job.runner, Runner::Agent(_));
-            Some(
-                match path.starts_with(self.home.root())
-                    || (is_agents && may_hold_credentials(path))
-                {
-                    true => Refusal::ReadOfSecret(files::with_tilde(path)),
-                    // The rest of a program's installation would be refused next.
-                    false => {
-                        let needed = toolchains::installation_of(&self.user, path);
-                        let whole = needed
-                            .iter()
-                            .find(|folder| folder.is_dir() && path.starts_with(folder));
-                        Refusal::Read(files::with_tilde(whole.map_or(path, |it| it)))
-                    }
-                },
-            )
+            let is_hidden = path.is_file() && !job.sandbox?.may_read(path);
+            is_hidden.then(|| self.refused_read(job, path))?
+        };
+        let refused_write = |path: &Path| {
+            (!job.sandbox?.may_write(path)).then(|| self.refused_write(job, path, false))?
         };
         match symptom {
-            Symptom::Denied { path, attempt: Attempt::Write } => {
-                self.refused_write(job, &resolve(path), false)
-            }
-            Symptom::Denied { path, attempt: Attempt::Run } => refused_read(&resolve(path)),
-            Symptom::Denied { path, attempt: Attempt::Unknown } => refused_read(&resolve(path))
-                .or_else(|| self.refused_write(job, &resolve(path), false)),
+            Symptom::Denied { path, attempt } => match (attempt, &resolve(path)) {
+                (Attempt::Write, path) => refused_write(path),
+                (Attempt::Run, path) => refused_read(path),
+                (Attempt::Unknown, path) => refused_read(path).or_else(|| refused_write(path)),
+            },
             Symptom::Missing(path) => {
                 let relative = path.strip_prefix(job.private_home?).ok()?;
-                let is_cache = CACHES.split(' ').any(|cache| relative.starts_with(cache));
-                (!is_cache && !path.exists()).then(|| refused_read(&self.user.path(relative)))?
+                let is_cache = is_for_caches(&relative.iter().next()?.to_string_lossy());
+                (!is_cache && !path.exists())
+                    .then(|| self.refused_read(job, &self.user.path(relative)))?
             }
             Symptom::Lacks(refusal) => {
                 let was_withheld = match refusal {
@@ -138,17 +121,33 @@ impl Containment {
         }
     }
 
+    /// `None` if the user could not read it either.
+    fn refused_read(&self, job: &Aftermath<'_>, path: &Path) -> Option<Refusal> {
+        access(path, Access::READ_OK).ok()?;
+        // A project's own commands may need a credential, but an agent has only come across it.
+        let is_agents = matches!(job.runner, Runner::Agent(_));
+        if path.starts_with(self.home.root())
+            || self.user.is_shared_folder(path)
+            || (is_agents && may_hold_credentials(path))
+        {
+            return Some(Refusal::ReadOfSecret(files::with_tilde(path)));
+        }
+        // The rest of a program's installation would be refused next.
+        let needed = toolchains::installation_of(&self.user, path);
+        let whole = needed.iter().find(|folder| folder.is_dir() && path.starts_with(folder));
+        Some(Refusal::Read(files::with_tilde(whole.map_or(path, |it| it))))
+    }
+
     /// `None` if the write does not matter, or fails without the sandbox too.
     fn refused_write(&self, job: &Aftermath<'_>, path: &Path, is_mode: bool) -> Option<Refusal> {
+        let in_private_home =
+            job.private_home.and_then(|home| path.strip_prefix(resolve(home)).ok());
+        let path = &in_private_home.map_or(path.into(), |relative| self.user.path(relative));
         let (sandbox, existing) = (job.sandbox?, path.ancestors().find(|part| part.exists())?);
         let is_harmless = HARMLESS.iter().any(|part| path.to_string_lossy().contains(part))
             || ["/proc", "/sys", "/dev/tty"].iter().any(|root| path.starts_with(root));
         let is_upkeep = matches!(job.runner, Runner::Agent(account) if account.is_upkeep(path));
-        if is_harmless
-            || is_upkeep
-            || sandbox.may_write(path)
-            || access(existing, Access::WRITE_OK).is_err()
-        {
+        if is_harmless || is_upkeep || access(existing, Access::WRITE_OK).is_err() {
             return None;
         }
         let is_frozen = sandbox.frozen.iter().any(|root| path.starts_with(root));

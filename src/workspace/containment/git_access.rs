@@ -6,6 +6,7 @@ use std::path::Path;
 use std::process::Command;
 
 use super::allowances::Allowances;
+use super::private_home::Furnishing;
 use crate::domain::reach::git_settings::{self, GitSetting};
 use crate::domain::reach::{Address, addresses_in};
 use crate::domain::secrets::Secrets;
@@ -63,7 +64,10 @@ pub fn allow(allowed: &mut Allowances, settings: &GitSettings, has_logins: bool)
     }
     // Test runners often clear the variables that say the same.
     given.extend(git_settings::against_pushing(&settings.all));
-    allowed.give_file(".gitconfig", git_settings::file(&given));
+    allowed.give_file(".cq-gitconfig", git_settings::file(&given));
+    // What setup adds with `git config --global` comes after this, and stays.
+    let include = "[include]\n\tpath = .cq-gitconfig\n".into();
+    allowed.furniture.insert(".gitconfig".into(), Furnishing::FileStart(include));
     Ok(())
 }
 

@@ -105,7 +105,8 @@ impl Containment {
             (UserHome::find(), git::settings_in(project.checkout.unwrap_or("/".as_ref()))?);
         let remotes =
             git.all.iter().filter(|(key, _)| key.ends_with(".url")).map(|(_, url)| url.as_str());
-        let packages = Packages::read(&user, project.checkout, &Vec::from_iter(remotes).join("\n"));
+        let folders = packages::project_folders(project.checkout, settings.setup.is_some());
+        let packages = Packages::read(&user, &folders, &Vec::from_iter(remotes).join("\n"));
         let copies = project.copies.iter().filter_map(|path| Some(project.checkout?.join(path)));
         secrets.learn(&known_secrets::in_files(home, &git, copies));
         secrets.learn(&packages.logins);
@@ -153,9 +154,21 @@ impl Containment {
         self.secrets.learn(&account::logins_of(&self.user, provider));
     }
 
-    /// Whether `runner` gets a private home, and all of the sandbox's rules.
-    pub fn encloses(&self, runner: Runner<'_>) -> bool {
-        self.settings.sandbox && !matches!(runner, Runner::Script)
+    /// Where all of the user's home is writable, another would only lose what is put there.
+    pub fn has_private_home(&self, runner: Runner<'_>, dir: &Path) -> bool {
+        let mut writable = self.writable(dir).chain([dir.to_owned()]);
+        self.settings.sandbox
+            && !matches!(runner, Runner::Script)
+            && !writable.any(|path| self.user.root.starts_with(resolve(&path)))
+    }
+
+    fn writable(&self, dir: &Path) -> impl Iterator<Item = PathBuf> {
+        self.settings.writable.iter().map(move |path| dir.join(files::expand(path)))
+    }
+
+    /// Whether the job works in a folder of the user's.
+    fn is_in_place(&self, place: &Place<'_>) -> bool {
+        !place.dir.starts_with(self.home.root()) && !place.dir.starts_with(place.scratch)
     }
 
     /// The ports that have a server now, where a server's owner cannot be found out later.
@@ -173,19 +186,19 @@ impl Containment {
             return Ok(Enclosure::default());
         }
         let (place, has_logins) = (job.place, self.has_logins(job.runner));
-        let named = self.settings.writable.iter().map(|path| place.dir.join(files::expand(path)));
-        let Some(private_home) = place.home else {
-            let writable: Vec<PathBuf> = named.chain(job.outbox.map(Into::into)).collect();
+        if matches!(job.runner, Runner::Script) {
+            let writable: Vec<PathBuf> =
+                self.writable(place.dir).chain(job.outbox.map(Into::into)).collect();
             return Ok(Enclosure {
                 sandbox: Some(Sandbox::new(place, env, &writable, &[])?),
                 _relay: None,
             });
-        };
+        }
         let (git_dir, git) = self.git(place)?;
         let mut allowed = self.allowances(job.runner, place, env, has_logins)?;
         allowed.readable.extend(toolchains::installation_of(&self.user, job.program));
         allowed.writable.extend(job.outbox.map(Into::into));
-        private_home::furnish(private_home, &allowed.furniture)?;
+        place.home.map(|home| private_home::furnish(home, &allowed.furniture)).transpose()?;
 
         let is_outboxs =
             |name: &OsStr| ["CQ_HOME", "CQ_TASK", "CQ_OUTBOX"].iter().any(|it| name == *it);
@@ -243,7 +256,7 @@ impl Containment {
         own_command
             .into_iter()
             .for_each(|command| toolchains::allow_named(&mut allowed, user, command, false));
-        self.packages.allow(&mut allowed, place.dir, has_logins);
+        self.packages.allow(&mut allowed, user, place.dir, has_logins);
         let (_, git) = self.git(place)?;
         git_access::allow(&mut allowed, &git, has_logins)?;
         settings.services.iter().for_each(|service| services::allow(&mut allowed, user, service));
@@ -257,7 +270,6 @@ impl Containment {
             allowed.read_in_place(named);
         }
         // Only `readable` uncovers a whole home or project.
-
         allowed.readable.retain(|path| !self.private.iter().any(|root| root.starts_with(path)));
         allowed.read_in_place(git.needed_files.iter().cloned());
         for path in &settings.readable {
@@ -266,8 +278,10 @@ impl Containment {
                 &self.checkout.as_deref().unwrap_or(place.dir).join(files::expand(path)),
             );
         }
-        for path in &settings.writable {
-            let path = place.dir.join(files::expand(path));
+        if self.is_in_place(place) {
+            allowed.read(user, place.dir);
+        }
+        for path in self.writable(place.dir) {
             match path.starts_with(self.home.root()) {
                 true => allowed.writable.push(path),
                 false => allowed.write(user, &path),
@@ -290,6 +304,9 @@ impl Containment {
         sandbox.starts_containers = self.names(KnownService::Docker);
         if let Runner::Agent(account) = job.runner {
             sandbox.is_agent = true;
+            // No verify follows in the user's own folder, and what is moved from there is theirs.
+            sandbox.leaves_nothing_shared = !self.is_in_place(job.place);
+            sandbox.closed_homes.extend(job.place.home.map(resolve));
             account.protect(&mut sandbox, &self.user);
         }
         if job.is_read_only {

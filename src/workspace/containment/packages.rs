@@ -1,10 +1,13 @@
 //! The user's registries, and the logins that fetch private packages from them.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::allowances::Allowances;
 use super::user_home::{UserHome, path_in};
-use crate::domain::reach::package_settings::{self, Holds, PROJECT_FILES, Stripped, USER_FILES};
+use crate::domain::reach::package_settings::{
+    self, Holds, MANIFESTS, PROJECT_FILES, Stripped, USER_FILES,
+};
 use crate::domain::reach::{Address, addresses_in, variables};
 use crate::domain::secrets;
 use crate::system::process::Env;
@@ -29,15 +32,17 @@ struct PackageFile {
 
 impl Packages {
     /// `remotes` has the repository's URLs, whose hosts may have private dependencies too.
-    pub fn read(user: &UserHome, checkout: Option<&Path>, remotes: &str) -> Self {
+    pub fn read(user: &UserHome, project_folders: &[PathBuf], remotes: &str) -> Self {
         // A file that cq cannot read is of no use to its tool either.
         let read = |path: &Path| files::read_text(path).ok().flatten();
+        let in_project = |names: &'static [&str]| {
+            let paths = project_folders
+                .iter()
+                .flat_map(move |folder| names.iter().map(|name| folder.join(name)));
+            paths.filter_map(|path| read(&path))
+        };
         let mut packages = Self::default();
-        for text in checkout
-            .iter()
-            .flat_map(|root| PROJECT_FILES.map(|name| read(&root.join(name))))
-            .flatten()
-        {
+        for text in in_project(&PROJECT_FILES) {
             packages.take_settings(&text);
         }
         for (_, value) in
@@ -73,7 +78,11 @@ impl Packages {
                     )
                 }
                 Holds::Netrc => {
-                    let wanted = format!("{}\n{remotes}", packages.settings);
+                    let wanted = format!(
+                        "{}\n{remotes}\n{}",
+                        packages.settings,
+                        String::from_iter(in_project(&MANIFESTS))
+                    );
                     let Stripped { text, logins } = package_settings::netrc_entries(&text, &wanted);
                     packages.logins.extend(logins);
                     (text, None)
@@ -96,11 +105,11 @@ impl Packages {
     }
 
     /// `dir` is where the job runs.
-    pub fn allow(&self, allowed: &mut Allowances, dir: &Path, has_logins: bool) {
+    pub fn allow(&self, allowed: &mut Allowances, user: &UserHome, dir: &Path, has_logins: bool) {
         allowed.addresses.extend(self.registries.iter().cloned());
-        allowed
-            .readable
-            .extend(package_settings::certificates_in(&self.settings).map(files::expand));
+        for certificates in package_settings::certificates_in(&self.settings) {
+            allowed.read(user, &files::expand(certificates));
+        }
         // cargo also reads the settings in every folder above it, and would join each list to itself.
         let is_found_anyway = |file: &&PackageFile| {
             file.relative.starts_with(".cargo/config")
@@ -136,6 +145,27 @@ impl Packages {
             !USER_FILES.iter().any(|(_, moving, _)| name.eq_ignore_ascii_case(moving))
         });
     }
+}
+
+/// Where a project's settings for its packages may be: at the top, and for a project that has
+/// something to install, two folders down.
+pub fn project_folders(checkout: Option<&Path>, has_setup: bool) -> Vec<PathBuf> {
+    const MOST: usize = 100;
+    let below = |folder: &PathBuf| {
+        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+        let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+        let is_own = |name: &str| {
+            !name.starts_with('.') && !["node_modules", "target", "vendor", "src"].contains(&name)
+        };
+        folders
+            .filter(move |entry| is_own(&entry.file_name().to_string_lossy()))
+            .map(|entry| entry.path())
+    };
+    let top = Vec::from_iter(checkout.map(Path::to_owned));
+    let children: Vec<PathBuf> =
+        top.iter().filter(|_| has_setup).flat_map(below).take(MOST).collect();
+    let grandchildren = children.iter().flat_map(below).take(MOST).collect();
+    [top, children, grandchildren].concat()
 }
 
 /// cq's own variables, as far as they are text.

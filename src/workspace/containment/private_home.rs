@@ -14,6 +14,8 @@ use crate::system::store::{cache, files, run_files, slots};
 pub enum Furnishing {
     Link(PathBuf),
     File(String),
+    /// A file to which the run may add.
+    FileStart(String),
 }
 
 /// Puts `wanted` in `home`, and takes out what was put there for an earlier step.
@@ -66,11 +68,20 @@ fn make_folders(home: &Path, relative: &Path) -> Result<PathBuf> {
 
 fn put(path: &Path, furnishing: &Furnishing) -> Result<()> {
     match furnishing {
-        Furnishing::File(content) => run_files::ensure(path, content.as_bytes()),
+        Furnishing::FileStart(start) if is_file_with_start(path, start) => Ok(()),
+        Furnishing::File(content) | Furnishing::FileStart(content) => {
+            run_files::ensure(path, content.as_bytes())
+        }
         Furnishing::Link(target) if fs::read_link(path).is_ok_and(|now| now == *target) => Ok(()),
         Furnishing::Link(target) => {
             run_files::remove(path)?;
             symlink(target, path).context(|| format!("cannot link {}", path.display()))
         }
     }
+}
+
+fn is_file_with_start(path: &Path, start: &str) -> bool {
+    path.symlink_metadata().is_ok_and(|found| found.is_file())
+        && files::read_part(path, 0, start.len() as u64)
+            .is_ok_and(|(found, _)| found == start.as_bytes())
 }

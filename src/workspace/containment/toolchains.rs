@@ -108,7 +108,15 @@ fn installation_above(user: &UserHome, bin: &Path) -> Vec<PathBuf> {
         .flatten();
     let made_from =
         python.map(|python| python.parent().and_then(|bin| prefix_of(user, bin)).unwrap_or(python));
-    made_from.into_iter().chain([prefix]).collect()
+    // A tool that is linked from its own repository has that project's `.env` beside it.
+    let parts =
+        ["bin", "lib", "libexec", "share", "src", "dist", "vendor", "node_modules", "package.json"];
+    let own = if prefix.join(".git").exists() {
+        parts.map(|part| prefix.join(part)).into()
+    } else {
+        vec![prefix]
+    };
+    made_from.into_iter().chain(own.into_iter().filter(|path| !path.is_symlink())).collect()
 }
 
 /// The folder above `bin`, if that holds one tool with its libraries. Others, such as `~/.cargo`,

@@ -43,9 +43,16 @@ impl UserHome {
         path.unwrap_or_else(|| self.root.join(relative)).components().collect()
     }
 
-    /// `None` for a path outside the home.
-    pub fn relative<'a>(&self, path: &'a Path) -> Option<&'a Path> {
-        [&self.root, &self.as_given].into_iter().find_map(|root| path.strip_prefix(root).ok())
+    /// Where a tool would look for `path` in a home: as it is in the user's, and where it would be
+    /// had no variable moved it.
+    pub fn places_of(&self, path: &Path) -> Vec<PathBuf> {
+        let as_it_is =
+            [&self.root, &self.as_given].into_iter().find_map(|root| path.strip_prefix(root).ok());
+        let usual = |(usual, now): &(&str, PathBuf)| {
+            Some(Path::new(usual).join(path.strip_prefix(now).ok()?))
+        };
+        let usual = self.moved.iter().filter_map(usual).map(|place| place.components().collect());
+        usual.chain(as_it_is.map(Into::into)).collect()
     }
 
     /// The folders that variables have moved, wherever they are now.

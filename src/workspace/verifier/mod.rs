@@ -19,6 +19,7 @@ use crate::domain::change::Edit;
 use crate::domain::checks;
 use crate::domain::event::Step;
 use crate::domain::object_id::{CommitId, TreeId};
+use crate::domain::reach::Refusal;
 use crate::domain::receipt::{CommandEnding, CommandResult, Receipt};
 use crate::domain::settings::Shell;
 use crate::error::{Error, Result};
@@ -79,10 +80,7 @@ impl Verifier {
     pub fn run(&mut self, commit: &CommitId, caches: Caches, log: &Path) -> Result<Receipt> {
         let (command, conditions) = (self.command.clone(), self.cache.conditions.clone());
         let slot = self.slot()?;
-        if caches == Caches::Drop {
-            slot.record.is_building = true;
-            slots::remove_private_home(slot.tree.path())?;
-        }
+        slot.record.is_building |= caches == Caches::Drop;
         let mut runs = Vec::from_iter(setup::run(slot, commit, log)?);
         let mut rewritten = Vec::new();
         if runs.iter().all(|setup| setup.ran.passed()) {
@@ -122,6 +120,11 @@ impl Verifier {
             slot.stop_services();
         }
         Ok(())
+    }
+
+    /// Empties the slot's home, whose downloaded packages a test may have spoilt.
+    pub fn drop_downloads(&mut self) -> Result<()> {
+        slots::remove_private_home(self.slot()?.tree.path())
     }
 
     /// Lets another verifier use the slot.
@@ -204,7 +207,7 @@ fn receipt(slot: &Slot, commit: &CommitId, mut runs: Vec<CommandRun>) -> Result<
         step: ran.step,
         ending: match ran.ending {
             Ending::Exited(0) => CommandEnding::Passed,
-            _ if !ran.refusals.is_empty() => CommandEnding::Refused,
+            _ if ran.refusals.iter().any(Refusal::is_beyond_a_task) => CommandEnding::Refused,
             Ending::TimedOut => CommandEnding::TimedOut,
             // The shell's own codes for a command that is missing or cannot be run.
             Ending::NotStarted(_) | Ending::Exited(126 | 127) => CommandEnding::CouldNotStart,

@@ -121,6 +121,8 @@ fn toolchains_copies_and_what_is_readable_still_work() {
         for file in [
             "opt/sdk/lib/runtime",
             "apps/tool/lib/data",
+            "apps/tool/.git/HEAD",
+            "apps/tool/.env",
             ".cloud/token",
             "fixtures/big",
             "certs/ca.pem",
@@ -142,12 +144,14 @@ fn toolchains_copies_and_what_is_readable_still_work() {
 
         world.assert_reach(&[
             ("shimmed && compiler && tool && cloud", EVERYWHERE),
-            ("cat $USERS/.cloud/token", NOWHERE),
+            ("cat $USERS/.cloud/token || cat $USERS/apps/tool/.env", NOWHERE),
             ("cat $SSL_CERT_FILE a.local b.local", EVERYWHERE),
             ("cat ~/fixtures/big $USERS/fixtures/big", EVERYWHERE),
             ("echo >~/fixtures/big", NOWHERE),
             ("echo >~/.pyenv/versions/3/bin/real", NOWHERE),
         ]);
+        world.set("readable", "~");
+        world.assert_reach(&[("cat ~/.cloud/token && mkdir -p ~/.cache/a", EVERYWHERE)]);
     });
 }
 

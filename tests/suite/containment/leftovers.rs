@@ -100,3 +100,79 @@ fn gc_removes_a_slots_home_with_its_read_only_caches() {
         assert!(!world.home.join("worktrees/shop/work-1.home").exists());
     });
 }
+
+#[test]
+fn an_agent_can_neither_change_nor_lose_what_is_in_a_shared_folder_already() {
+    as_each_user(|world| {
+        let shared = tempfile::tempdir_in("/var/tmp").unwrap();
+        let (theirs, dir) = (shared.path().join("theirs"), shared.path().display());
+        crate::world::write(&theirs, "v=1");
+        crate::world::Output::of(
+            std::process::Command::new("chmod").args(["-R", "777"]).arg(shared.path()),
+        )
+        .exits(0);
+        world.queue("a", "Task");
+        let changes = "echo v=2 >>theirs; echo v=2 >theirs; sed -i s/1/2/ theirs; mv theirs moved; rm -f theirs";
+        let own = "echo 1 >own && echo 2 >>own && sed -i s/2/3/ own && chmod 600 own && mkdir d && mv own d && cat d/own";
+        world.step("a", &format!("echo 'cd {dir}; {changes}; {own}' >try; sh try >seen"));
+
+        world.cq(&["night"]).exits(0);
+
+        assert_eq!(world.git(&["show", "auto/a:seen"]), "1\n3");
+        assert_eq!((read(&theirs), shared.path().read_dir().unwrap().count()), ("v=1".into(), 1));
+        assert_has(&world.notes("a"), &format!("a write to {dir}/theirs"));
+    });
+}
+
+#[test]
+fn a_task_in_the_users_folder_loses_none_of_their_files() {
+    as_each_user(|world| {
+        let shared = format!("/var/tmp/{}", world.root.file_name().unwrap().display());
+        ["sorted", "archived", "trashed", "set-aside"]
+            .iter()
+            .for_each(|name| drop(world.plant(&format!("notes/{name}"), "")));
+        world.queue("a", "---\nkind: answer\ndir: ~/notes\n---\nTidy up");
+        let moves = [
+            ("sorted", "~/notes/work"),
+            ("archived", "~/Archive"),
+            ("trashed", "~/.trash"),
+            ("set-aside", &shared),
+        ];
+        world.step(
+            "a",
+            &moves.map(|(file, to)| format!("mkdir -p {to} && mv {file} {to}/\n")).concat(),
+        );
+        world.queue("b", "---\nkind: answer\ndir: '~'\n---\nWrite a report");
+        world.step("b", "echo done >~/report.md");
+
+        world.cq(&["night"]).exits(0);
+
+        let trash = world
+            .home
+            .join("worktrees/.homes")
+            .read_dir()
+            .unwrap()
+            .flatten()
+            .map(|it| it.path().join(".trash/trashed"));
+        assert_eq!(trash.filter(|file| file.exists()).count(), 1);
+        for file in
+            ["notes/work/sorted", "notes/archived", "report.md", &format!("{shared}/set-aside")]
+        {
+            assert!(world.root.join("user").join(file).exists(), "{file}");
+        }
+        assert_has(&world.notes("a"), "--write '~/Archive'");
+        std::fs::remove_dir_all(shared).unwrap();
+    });
+}
+
+#[test]
+fn what_setup_adds_to_gits_settings_reaches_verify() {
+    let world = World::with(
+        "setup = 'git config --global a.b c'\nverify = 'git config a.b && git config user.name'",
+    );
+    world.queue("a", "Task");
+
+    world.cq(&["night"]).exits(0);
+
+    assert!(!read(&world.root.join("user/.gitconfig")).contains("b = c"));
+}

@@ -66,6 +66,15 @@ fn a_variable_that_the_projects_settings_name_reaches_setup_alone() {
         (".gitignore", "node_modules\n"),
         (".npmrc", &settings),
     ]);
+    world.commit(&[
+        ("apps/web/.npmrc", "//h/:_authToken=${WEB_TOKEN}"),
+        ("pyproject.toml", "url = 'https://pypi.corp/simple'"),
+    ]);
+    world.plant(
+        ".netrc",
+        "machine pypi.corp password dummy-index\nmachine bank.example password dummy-bank\n",
+    );
+    world.export("WEB_TOKEN", "dummy-web-token");
     world.export("SAUCE_TOKEN", TOKEN);
     world.export("CARGO_REGISTRY_TOKEN", "dummy-publishing-token");
     world.export("PIP_INDEX_URL", "https://ann:dummy-password@pypi.example.com/simple");
@@ -73,6 +82,8 @@ fn a_variable_that_the_projects_settings_name_reaches_setup_alone() {
     world.assert_reach(&[
         (INSTALL, "setup"),
         ("env | grep dummy-password", "setup"),
+        ("test \"$WEB_TOKEN\" && grep dummy-index ~/.netrc", "setup"),
+        ("grep dummy-bank ~/.netrc", NOWHERE),
         ("env | grep pypi.example.com", EVERYWHERE),
         ("env | grep dummy-publishing", NOWHERE),
     ]);

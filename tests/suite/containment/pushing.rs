@@ -9,6 +9,7 @@ use crate::world::{Background, World, assert_has, wait_for};
 fn open_remote(world: &World) -> (Background, String) {
     world.commit(&[("second", "")]);
     world.git(&["clone", "-q", "--bare", ".", "../origin.git"]);
+    world.git(&["clone", "-q", "--bare", ".", "../origin-lib.git"]);
     let (port, exec_path) = (free_port(), world.git(&["--exec-path"]));
     let mut daemon = world.command(format!("{exec_path}/git-daemon"));
     daemon.stderr(std::process::Stdio::null()).args([
@@ -47,6 +48,13 @@ fn no_remote_of_the_repository_takes_a_push() {
                 ("git push -f mirror HEAD~1:main", NOWHERE),
                 (&format!("git push -f {url} HEAD~1:main"), NOWHERE),
                 ("git ls-remote origin", EVERYWHERE),
+                (
+                    &format!(
+                        "git ls-remote {}",
+                        url.replace("127.0.0.1", "localhost").replace(".git", "-lib")
+                    ),
+                    EVERYWHERE,
+                ),
                 (own, EVERYWHERE),
             ]);
         }

@@ -28,7 +28,10 @@ fn one_that_breaks_the_baseline_costs_no_call_and_gives_the_command() {
         assert!(world.offer("curl"));
         world.export("SHOP_API_KEY", "dummy-key-value");
         world.plant("my data/seed", "");
-        world.plant(".toolrc", "");
+        world.export("XDG_CONFIG_HOME", world.root.join("user/xdg").to_str().unwrap());
+        [".toolrc", "fixtures/a", "xdg/tool/conf"]
+            .iter()
+            .for_each(|name| drop(world.plant(name, "")));
         world.plant("state/old", "");
         let (root, port) = (world.root.display().to_string(), serve(&world.repo, None));
         let cases = [
@@ -38,6 +41,11 @@ fn one_that_breaks_the_baseline_costs_no_call_and_gives_the_command() {
             ),
             ("test \"${SHOP_API_KEY:?}\"".into(), "--env SHOP_API_KEY".into()),
             (format!("cat '{root}/user/my data/seed'"), "--read '~/my data/seed'".into()),
+            ("ls ~/fixtures".into(), "--read '~/fixtures'".into()),
+            (
+                "cat ${XDG_CONFIG_HOME:-~/.config}/tool/conf".into(),
+                "--read '~/xdg/tool/conf'".into(),
+            ),
             ("cat ~/.toolrc".into(), "--read '~/.toolrc'".into()),
             (format!("rm -f {root}/user/state/old"), "--write '~/state'".into()),
             (format!("mkdir -p {root}/user/.tool/cache"), "--write '~/.tool'".into()),
@@ -80,6 +88,38 @@ fn a_new_file_in_the_checkout_gets_no_advice_to_make_it_writable() {
     let detail = world.task("a")["waiting"]["detail"].to_string();
     assert_has(&detail, "the sandbox refused it a write to");
     assert!(!detail.contains("cq allow"), "{detail}");
+}
+
+#[test]
+fn a_base_that_is_merely_red_is_not_blamed_on_the_sandbox() {
+    let mut world = World::new();
+    world.export("GITHUB_TOKEN", "dummy-github-token");
+    let noise = format!(
+        "echo 'ok 1 - warns when GITHUB_TOKEN is unset (publickey)'; chmod 644 {}/README.md 2>&-",
+        world.repo.display()
+    );
+    world.commit(&[("check.sh", &format!("{noise}; test -e a.txt"))]);
+    world.queue("a", "Repair it");
+
+    world.cq(&["night"]).exits(0);
+
+    assert!(!world.report().contains("cq allow"), "{}", world.report());
+}
+
+#[test]
+fn allow_keeps_the_comments_in_a_list_and_a_variables_own_value() {
+    let world = World::with("env.DB_URL = 'test-db'");
+    let file = world.home.join("config/cq.toml");
+    let list = "services = [\n  # For the cart\n  \"docker\", # Compose\n";
+    crate::world::write(
+        &file,
+        &read(&file).replace("[projects.shop]\n", &format!("[projects.shop]\n{list}]\n")),
+    );
+
+    world.cq(&["allow", "--service", "5432", "--service", "tmux"]).exits(0);
+
+    assert_has(&read(&file), &format!("{list}  \"localhost:5432\",\n  \"tmux\",\n]\n"));
+    assert_has(&world.cq(&["allow", "--env", "DB_URL"]).exits(2).stderr, "a value of its own");
 }
 
 #[test]

@@ -7,8 +7,12 @@ use crate::world::{World, assert_matches, write};
 
 #[test]
 fn each_kind_of_known_secret_is_flagged_in_any_kind_of_file() {
-    let mut world = World::with("copy = ['.env']\nenv.DEPLOY_TOKEN = '$DEPLOY_TOKEN'");
-    world.commit(&[(".gitignore", ".env\n"), ("compose.yml", "password: only-for-tests-1\n")]);
+    let mut world =
+        World::with("copy = ['.env', 'master.key']\nenv.DEPLOY_TOKEN = '$DEPLOY_TOKEN'");
+    world.commit(&[
+        (".gitignore", ".env\nmaster.key\n"),
+        ("compose.yml", "password: only-for-tests-1\n"),
+    ]);
     world.export("DEPLOY_TOKEN", "dummy-deploy-value");
     world.export("DB_PASSWORD", "only-for-tests-1");
     write(
@@ -16,6 +20,7 @@ fn each_kind_of_known_secret_is_flagged_in_any_kind_of_file() {
         "DEBUG=yes-please\r\nexport MAIL_PASSWORD=\"dummy-mail-value\"\r\n",
     );
     write(&world.home.join("state/ui-token"), "dummy-dashboard-value\n");
+    write(&world.repo.join("master.key"), "0123456789abcdef0123456789abcdef\n");
     world.plant(".npmrc", "//example.com/:_authToken=dummy-registry-value\n");
     world.plant(
         ".claude/.credentials.json",
@@ -25,6 +30,7 @@ fn each_kind_of_known_secret_is_flagged_in_any_kind_of_file() {
         ("variable", "printf 'a\\nb = %s\\n' $DEPLOY_TOKEN >file"),
         ("binary", "printf '\\0\\n%s' $DEPLOY_TOKEN >file"),
         ("copied", "cp .env file"),
+        ("key", "(echo; cat master.key) >file"),
         ("login", "(echo; cat ~/.claude/.credentials.json) >file"),
         ("registry", "printf '\\ndummy-registry-value' >file"),
         ("dashboard", "printf '\\ndummy-dashboard-value' >file"),

@@ -24,7 +24,7 @@ pub use grants::CACHE_VARIABLES;
 #[cfg(target_os = "linux")]
 pub use guard::listening_ports;
 use rules::SharedObservations;
-pub use rules::{Blocked, Sandbox, resolve};
+pub use rules::{Blocked, Sandbox, TOOLS_IN_HOME, resolve};
 #[cfg(target_os = "macos")]
 pub use seatbelt::listening_ports;
 pub use self_test::Enforced;

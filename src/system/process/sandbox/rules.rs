@@ -13,6 +13,9 @@ use crate::error::{Context, Result};
 use crate::system::process::order::any_paths;
 use crate::system::process::{Env, Place};
 
+/// The folders that tools make in a home, besides those that start with a dot.
+pub const TOOLS_IN_HOME: [&str; 3] = ["go", "sdk", "Library"];
+
 /// Every path in it has its links resolved, and stands for all that is below it too.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Sandbox {
@@ -49,8 +52,13 @@ pub struct Sandbox {
     pub busy_ports: Vec<u16>,
     /// The servers in its containers are not its own processes.
     pub starts_containers: bool,
-    /// Its every write is looked at, and what it makes in `shared` folders is removed.
+    /// Its every write is looked at.
     pub is_agent: bool,
+    /// It may not change what is in `shared` folders already, and what it makes there is removed.
+    pub leaves_nothing_shared: bool,
+    /// Homes that take no new entry but a tool's own. What is put in `~/Archive` there would be lost.
+    #[serde(with = "any_paths")]
+    pub closed_homes: Vec<PathBuf>,
     /// The usual grants that were left out to keep something else read-only.
     #[serde(skip)]
     pub dropped: Vec<PathBuf>,
@@ -96,6 +104,7 @@ impl Sandbox {
             let doing = || format!("cannot make {} writable", path.display());
             sandbox.writable.push(path.canonicalize().context(doing)?);
         }
+        let named = sandbox.writable.len();
         let user_home = crate::system::process::environment::path_in(env, "HOME").map(resolve);
         let protected: Vec<PathBuf> = place.protected.iter().map(|path| resolve(path)).collect();
         for grant in grants::defaults(place, env) {
@@ -110,7 +119,8 @@ impl Sandbox {
             {
                 sandbox.dropped.push(path);
             } else if grant.exists_or_is_made() {
-                sandbox.shared.extend(grant.is_temporary.then(|| path.clone()));
+                let is_named = holds(&sandbox.writable[..named], &path);
+                sandbox.shared.extend((grant.is_temporary && !is_named).then(|| path.clone()));
                 sandbox.writable.push(path);
             }
         }
@@ -132,7 +142,11 @@ impl Sandbox {
     }
 
     pub fn may_write(&self, path: &Path) -> bool {
-        holds(&self.writable, path) && !holds(&self.frozen, path)
+        let is_in_closed_home = self.closed_homes.iter().any(|home| path.parent() == Some(home));
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        holds(&self.writable, path)
+            && !holds(&self.frozen, path)
+            && (!is_in_closed_home || name.starts_with('.') || TOOLS_IN_HOME.contains(&&*name))
     }
 
     pub fn may_read(&self, path: &Path) -> bool {
@@ -149,6 +163,13 @@ impl Sandbox {
     pub fn is_shared(&self, path: &Path) -> bool {
         let mut holding = self.writable.iter().filter(|root| path.starts_with(root));
         holds(&self.shared, path) && holding.all(|root| self.shared.contains(root))
+    }
+}
+
+impl Observations {
+    pub fn has_made(&self, path: &Path) -> bool {
+        path.ancestors()
+            .any(|part| self.made.get(part).is_some_and(|is_whole| *is_whole || part == path))
     }
 }
 

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::process::Command;
 
-use super::Sandbox;
+use super::{Sandbox, TOOLS_IN_HOME};
 use crate::domain::reach::Protection;
 
 /// The outer error is the sandbox's, and the inner one the command's.
@@ -100,6 +100,17 @@ impl Profile {
                 path,
                 r#"(allow file-write* (subpath PATH) (literal (string-append PATH ".lock")))"#,
             );
+        }
+        for home in &sandbox.closed_homes {
+            let tools = TOOLS_IN_HOME.map(|name| format!("|{name}")).concat();
+            let entry = |name: &str| {
+                format!(r#"(regex (string-append "^" (regex-quote PATH) "/{name}$"))"#)
+            };
+            let (any, own) = (entry("[^/]+"), entry(&format!("([.][^/]*{tools})")));
+            let rule = format!("(deny file-write-create (require-all {any} (require-not {own})))");
+            if sandbox.has(Protection::AgentSettings) {
+                self.add_for(home, &rule);
+            }
         }
         for path in sandbox.frozen.iter().filter(|_| sandbox.has(Protection::AgentSettings)) {
             self.add_for(path, "(deny file-write* (subpath PATH))");

@@ -20,7 +20,15 @@ pub fn judge(
         seen.note(Blocked::Write(target.path.to_string_lossy().into()));
         Ok(Answer::Fail(libc::EACCES))
     };
-    let may_write = |target: &Target| !is_a_file(&target.path) || sandbox.may_write(&target.path);
+    let is_anothers = |Target { path, exists }: &Target| {
+        sandbox.leaves_nothing_shared
+            && *exists
+            && sandbox.is_shared(path)
+            && !seen.lock().has_made(path)
+    };
+    let may_write = |target: &Target| {
+        !is_a_file(&target.path) || (sandbox.may_write(&target.path) && !is_anothers(target))
+    };
     let may_remove = |target: &Target| may_write(target) && !sandbox.logins.contains(&target.path);
     let open = |operand, flags: i32| {
         if flags & WRITE_FLAGS == 0 {
@@ -30,14 +38,13 @@ pub fn judge(
         // These fail by themselves, with an error that their caller expects.
         let fails =
             if target.exists { flags & libc::O_EXCL != 0 } else { flags & libc::O_CREAT == 0 };
-        if fails {
+        // A pipe keeps nothing, and opening a folder makes a file with no name in it.
+        if fails || (is_anothers(&target) && !target.path.is_file()) {
             return Ok(Answer::Allow);
         } else if !may_write(&target) {
             return refuse(&target);
         }
-        // Nothing is left of a file that is emptied, so what it holds from now on is the job's.
-        let exists = target.exists && flags & libc::O_TRUNC == 0;
-        note_made(sandbox, seen, Target { exists, ..target });
+        note_made(sandbox, seen, target);
         Ok(Answer::Allow)
     };
     match call {
@@ -99,24 +106,23 @@ pub fn judge(
     Ok(Answer::Allow)
 }
 
-/// Not a pipe, a socket or a piece of memory, which have such names as `pipe:[7]`.
+/// Not a pipe, a socket, a piece of memory or a deleted file, which have such names as `pipe:[7]`.
 fn is_a_file(path: &Path) -> bool {
-    path.is_absolute() && !path.as_os_str().as_encoded_bytes().starts_with(b"/memfd:")
+    path.is_absolute() && !path.as_os_str().as_encoded_bytes().ends_with(b" (deleted)")
 }
 
 pub fn note_made(sandbox: &Sandbox, seen: &SharedObservations, target: Target) {
-    if sandbox.is_agent && !target.exists && sandbox.is_shared(&target.path) {
+    if sandbox.leaves_nothing_shared && !target.exists && sandbox.is_shared(&target.path) {
         seen.lock().made.insert(target.path, false);
     }
 }
 
 fn note_moved(sandbox: &Sandbox, seen: &SharedObservations, from: &Path, to: &Path) {
-    // Moving onto a folder fails unless that is empty, and a full one must not be taken for the job's.
-    if !sandbox.is_shared(to) || to.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
+    if !sandbox.leaves_nothing_shared || !sandbox.is_shared(to) {
         return;
     }
     let made = &mut seen.lock().made;
-    if !sandbox.is_shared(from) {
+    if !made.contains_key(from) {
         made.insert(to.to_owned(), true);
         return;
     }
