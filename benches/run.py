@@ -288,6 +288,12 @@ def disk_use(folders: list[Path]) -> float:
     return sum(file.lstat().st_blocks for dir in folders for file in dir.rglob("*")) * 512 / 1e6
 
 
+def received() -> float:
+    """The MB that this machine has received from the network since it started."""
+    cards = [card for card in Path("/sys/class/net").iterdir() if card.name != "lo"]
+    return sum(int((card / "statistics/rx_bytes").read_text()) for card in cards) / 1e6
+
+
 def project(program: Path, source: Path, edited: str) -> None:
     """A first night on a real project with its detected commands, beside the bash loop."""
     with rig(program) as bench:
@@ -302,12 +308,22 @@ def project(program: Path, source: Path, edited: str) -> None:
         check = " && ".join(command for command in [found["setup"], found["verify"]] if command)
         bench.loop(1, check)  # Fills the user's download cache, which only the loop uses.
         # Every turn of the loop does the same work, so a quarter of them are run.
-        night, loop = bench.night(TASKS), bench.loop(TASKS // 4, check) * 4
+        loop = bench.loop(TASKS // 4, check) * 4
+        seconds, downloads = [], []
+        for tasks in [TASKS, 2]:
+            before = received()
+            seconds.append(bench.night(tasks))
+            downloads.append(f"{received() - before:.0f}")
         homes = list(bench.home.glob("worktrees/*/*.home"))
-        caches = f"{len(homes)}, {disk_use(homes):.0f} MB"
+        caches = [source.name, len(homes), f"{disk_use(homes):.0f}", *downloads]
+    night = seconds[0]
     table(
-        ["Project", "Commands", "Loop, s", "cq, s", "Share of the loop's time", "Private homes"],
-        [[source.name, f"`{check}`", f"{loop:.0f}", f"{night:.0f}", f"{night / loop:.2f}", caches]],
+        ["Project", "Commands", "Loop, s", "cq, s", "Share of the loop's time"],
+        [[source.name, f"`{check}`", f"{loop:.0f}", f"{night:.0f}", f"{night / loop:.2f}"]],
+    )
+    table(
+        ["Project", "Homes", "Disk, MB", "Downloaded on the first night, MB", "On the second"],
+        [caches],
     )
 
 

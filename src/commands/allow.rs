@@ -72,10 +72,12 @@ pub fn allow(home: &Home, whose: &Whose<'_>, grants: &Grants<'_>, cwd: &Path) ->
         }
     };
     let is_open = !grants.hosts.is_empty() && entries.iter().all(|entry| entry.key != "network");
-    let unset = grants.variables.iter().filter(|name| std::env::var_os(name).is_none());
-    let mut warnings: Vec<String> = unset
-        .map(|name| format!("{name} is not set here; a run gets it only if the night has it"))
-        .collect();
+    let only_if_set = |name| {
+        format!(
+            "a run gets {name} only if cq is started with it; for a scheduled night, put its value in `env`"
+        )
+    };
+    let mut warnings: Vec<String> = grants.variables.iter().map(only_if_set).collect();
     warnings
         .extend(is_open.then(|| "`network` is not set, so every host is allowed already".into()));
     let settings = entries.iter().map(|entry| (entry.key.clone(), as_json(&entry.value))).collect();

@@ -233,7 +233,12 @@ impl RunDir {
             output: &tail,
         });
         if is_failed_command {
-            refusals.splice(0..0, containment.missed_variables(&env, &tail));
+            let missed = containment.missed_variables(&env, &tail);
+            refusals.retain(|refusal| !missed.contains(refusal));
+            refusals.splice(0..0, missed);
+        }
+        if matches!(runner, Runner::Verify) || is_failed_command {
+            refusals.extend(containment.unset_variables());
         }
         let remains = Some(remains).filter(|remains| !remains.is_empty());
         Ok(Ran {

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use super::containment::{Containment, ProjectFiles};
 use crate::domain::config::Config;
-use crate::domain::reach::Grantee;
+use crate::domain::reach::{Grantee, Refusal};
 use crate::domain::secrets::Secrets;
 use crate::domain::settings::Settings;
 use crate::error::Result;
@@ -32,6 +32,8 @@ pub struct RunEnv {
     pub variables: Vec<(&'static str, OsString)>,
     /// The folders of a slot that Python must import from; found after the first setup.
     pub python_roots: OnceLock<Vec<PathBuf>>,
+    /// The withheld variables that the project's tests name; found after the first verify.
+    pub wanted_by_tests: OnceLock<Vec<Refusal>>,
     pub(super) min_free_mb: usize,
 }
 
@@ -64,6 +66,7 @@ impl RunEnv {
             search_path: home.search_path(settings.project.as_deref())?,
             variables: vec![("CQ_BIN", process::own_program()?.into())],
             python_roots: OnceLock::new(),
+            wanted_by_tests: OnceLock::new(),
             min_free_mb: config.night.min_free_mb,
         })
     }

@@ -229,7 +229,15 @@ fn project(
         (Some(_), Depth::Quick) => found(Level::Ok, "not run", "setup and verify were not run"),
         (Some(_), Depth::Full) => match baseline::run(home, config, project, &log)? {
             None => found(Level::Note, "unverified", "`verify` is \"none\", so no task can pass"),
-            Some(ran) if ran.passed() => found(Level::Ok, "green", &format!("{base} is green")),
+            Some(ran) if ran.passed() => match &ran.refused {
+                None => found(Level::Ok, "green", &format!("{base} is green")),
+                Some(refused) => {
+                    let detail = format!(
+                        "{base} is green, but tests may have been skipped: it ran without {refused}"
+                    );
+                    found(Level::Note, "green without something", &detail)
+                }
+            },
             Some(ran) => {
                 let (gist, effect) = match ran.could_not_run() {
                     true => ("setup or verify cannot run", "its tasks wait"),

@@ -29,6 +29,8 @@ pub enum Refusal {
     Service(Service),
     Host(Address),
     Variable(String),
+    /// One that `env` gives back, and that cq itself lacks.
+    UnsetVariable(String),
     PackageLogins,
     Push,
 }
@@ -57,13 +59,13 @@ impl Refusal {
             Self::Host(host) => Some(flag("host", &host.to_string())),
             Self::Variable(name) => Some(flag("env", name)),
             Self::PackageLogins => Some("--package-logins".into()),
-            Self::ReadOfSecret(_) | Self::Push => None,
+            Self::ReadOfSecret(_) | Self::UnsetVariable(_) | Self::Push => None,
         }
     }
 
     /// Whether a command that failed after this needs the user, rather than a change to the code.
     pub fn is_beyond_a_task(&self) -> bool {
-        self.remedy().is_some() || matches!(self, Self::Write { .. })
+        self.remedy().is_some() || matches!(self, Self::Write { .. } | Self::UnsetVariable(_))
     }
 
     /// Whether naming this makes it needless to name `other`, as for each file of `chmod -R`.
@@ -118,6 +120,9 @@ impl fmt::Display for Refusal {
             Self::Service(service) => write!(f, "a connection to {service}"),
             Self::Host(host) => write!(f, "a connection to {host}"),
             Self::Variable(name) => write!(f, "the variable {name}"),
+            Self::UnsetVariable(name) => {
+                write!(f, "the variable {name} (cq was started without it; put its value in `env`)")
+            }
             Self::PackageLogins => f.write_str("your logins for private packages"),
             Self::Push => f.write_str("a push"),
         }

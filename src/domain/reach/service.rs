@@ -74,6 +74,18 @@ fn place_in(value: &str) -> Option<Service> {
     }
 }
 
+impl Service {
+    /// The database on this machine that `url` leads to.
+    pub fn behind(url: &str) -> Option<Self> {
+        const USUAL_PORTS: [(&str, u16); 4] =
+            [("postgres", 5432), ("mysql", 3306), ("redis", 6379), ("mongodb", 27017)];
+        let mut address = Address::of_url(url).filter(Address::is_loopback)?;
+        let usual = USUAL_PORTS.iter().find(|(scheme, _)| url.starts_with(scheme));
+        address.port = Some(address.port.or(usual.map(|(_, port)| *port))?);
+        Some(Self::Address(address))
+    }
+}
+
 impl FromStr for Service {
     type Err = String;
 

@@ -1,4 +1,6 @@
-//! Looking for the very secrets that cq knows in what a change adds, in files of any kind.
+//! Looking for secrets in commits: their values in what a change adds, and their names in tests.
+
+use std::collections::BTreeSet;
 
 use super::Repo;
 use super::program::lossy;
@@ -65,6 +67,27 @@ impl Repo {
             flagged.learn(&Vec::from_iter(line.map(str::to_owned)));
         }
         Ok(flagged)
+    }
+
+    /// Those of `words` that stand in a file of `commit` whose path is like a test's.
+    pub fn words_in_tests(&self, commit: &CommitId, words: &[String]) -> Result<BTreeSet<String>> {
+        if words.is_empty() {
+            return Ok(BTreeSet::new());
+        }
+        let grep = self.git().args([
+            "grep",
+            "-I",
+            "-h",
+            "-o",
+            "-w",
+            "-F",
+            "--no-color",
+            "--no-line-number",
+            "--no-column",
+        ]);
+        let grep = grep.args(words.iter().flat_map(|word| ["-e", word])).args([&**commit, "--"]);
+        let paths = [":(icase)*test*", ":(icase)*spec*", ":(exclude).*", ":(exclude)*.md"];
+        Ok(grep.args(paths).output()?.text().lines().map(Into::into).collect())
     }
 
     fn holds_text(&self, commit: &CommitId, text: &[u8]) -> Result<bool> {

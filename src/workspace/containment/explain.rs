@@ -7,7 +7,7 @@ use rustix::fs::{Access, access};
 
 use super::allowances::is_for_caches;
 use super::packages::own_variables;
-use super::{Containment, Runner, services, toolchains};
+use super::{Containment, Runner, expand_own, services, toolchains};
 use crate::domain::reach::symptoms::{self, Attempt, Symptom};
 use crate::domain::reach::{KnownService, Refusal, Service, variables};
 use crate::system::process::{Blocked, Env, Sandbox, resolve};
@@ -59,17 +59,41 @@ impl Containment {
 
     /// The variables that `text` says are missing, and that were kept out of `env`.
     pub fn missed_variables(&self, env: &Env, text: &str) -> Vec<Refusal> {
-        let is_missed = |(name, value): &(String, String)| {
-            symptoms::says_is_missing(text, name)
-                && env
-                    .get(OsStr::new(name))
-                    .is_none_or(|given| given.is_empty() && !value.is_empty())
-        };
-        let refusal = |(name, value): (String, String)| match variables::service_of(&name) {
-            Some(service) => Some(Refusal::Service(Service::Known(service))),
-            None => variables::is_withheld(&name, &value).then_some(Refusal::Variable(name)),
-        };
-        own_variables().filter(is_missed).filter_map(refusal).collect()
+        self.lacked_variables(env, |name| symptoms::says_is_missing(text, name))
+    }
+
+    /// Those of the variables that `is_wanted` picks that were kept out of `env`, each with the
+    /// service that it leads to.
+    pub fn lacked_variables(
+        &self,
+        env: &Env,
+        mut is_wanted: impl FnMut(&str) -> bool,
+    ) -> Vec<Refusal> {
+        let mut lacked = Vec::new();
+        for (name, value) in own_variables() {
+            let service = variables::service_of(&name);
+            let is_given =
+                env.get(OsStr::new(&name)).is_some_and(|it| !it.is_empty() || value.is_empty());
+            if is_given
+                || !(service.is_some() || variables::is_withheld(&name, &value))
+                || !is_wanted(&name)
+            {
+                continue;
+            }
+            let place = service.map(Service::Known).or_else(|| Service::behind(&value));
+            let place =
+                place.filter(|it| self.settings.sandbox && !self.settings.services.contains(it));
+            lacked.extend(place.map(Refusal::Service));
+            lacked.extend(service.is_none().then_some(Refusal::Variable(name)));
+        }
+        lacked
+    }
+
+    /// What `env` gives back although cq itself lacks it, as it may in a night from cron.
+    pub fn unset_variables(&self) -> Vec<Refusal> {
+        let unset =
+            self.settings.env.iter().filter(|(name, value)| expand_own(name, value).is_none());
+        unset.map(|(name, _)| Refusal::UnsetVariable(name.clone())).collect()
     }
 
     fn explain_blocked(&self, job: &Aftermath<'_>, blocked: &Blocked) -> Option<Refusal> {

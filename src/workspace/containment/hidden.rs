@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use super::packages::own_variables;
 use super::user_home::UserHome;
-use crate::domain::reach::variables;
+use crate::domain::reach::{package_settings, variables};
 use crate::system::process::resolve;
+use crate::system::store::files;
 
 /// Homes, sessions, other drives and mounted secrets.
 const EVERYWHERE: [&str; 7] =
@@ -21,8 +22,11 @@ const LOOKED_FOR: &str = "package.json node_modules tsconfig.json pnpm-workspace
     .rustfmt.toml .ruff.toml .flake8 .rubocop .gitignore .ignore .tool-versions .nvmrc .node-version \
     .python-version .ruby-version CLAUDE.md AGENTS.md GEMINI.md";
 const LOOKED_FOR_BELOW: [&str; 2] = [".cargo/config.toml", ".cargo/config"];
-/// The same, but these hold logins, so they seem not to be there.
-const MASKED: [&str; 4] = [".npmrc", ".yarnrc", ".yarnrc.yml", ".env"];
+/// The same, but these seem not to be there. A run's home has its own copies of the first.
+const MASKED: [&str; 2] = [".npmrc", ".env"];
+/// yarn opens these without looking first. To mask that slows every open, so only those are masked
+/// that must be.
+const YARNS: [&str; 2] = [".yarnrc", ".yarnrc.yml"];
 
 /// The user's home and projects.
 pub fn private(user: &UserHome, projects: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
@@ -67,8 +71,15 @@ pub fn above(dir: &Path, hidden: &[PathBuf]) -> (Vec<PathBuf>, Vec<PathBuf>) {
     {
         for path in entries(folder) {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
-            if MASKED.contains(&&*name) {
-                masked.push(resolve(&path));
+            let is_harmless = || {
+                let text = files::read_text(&path).ok().flatten().unwrap_or_default();
+                package_settings::without_cache_folders(&package_settings::strip_logins(&text).text)
+                    == text
+            };
+            if YARNS.contains(&&*name) && is_harmless() {
+                readable.push(path);
+            } else if MASKED.contains(&&*name) || YARNS.contains(&&*name) {
+                masked.push(path);
             } else if name == ".cargo" {
                 readable.extend(LOOKED_FOR_BELOW.map(|below| folder.join(below)));
             } else if LOOKED_FOR.split(' ').any(|start| name.starts_with(start)) {
@@ -77,6 +88,10 @@ pub fn above(dir: &Path, hidden: &[PathBuf]) -> (Vec<PathBuf>, Vec<PathBuf>) {
         }
     }
     (readable, masked)
+}
+
+pub fn is_yarns(path: &Path) -> bool {
+    YARNS.iter().any(|name| path.ends_with(name))
 }
 
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {

@@ -297,7 +297,10 @@ impl Containment {
         sandbox.readable = Vec::from_iter(allowed.readable);
         sandbox.protections.clone_from(&self.protections);
         sandbox.hidden.clone_from(&self.hidden);
-        sandbox.masked = masked.into_iter().filter(|path| !sandbox.may_read(path)).collect();
+        sandbox.masked =
+            masked.into_iter().filter(|path| !sandbox.may_read(&resolve(path))).collect();
+        sandbox.masks_opens = job.place.dir.join("package.json").exists()
+            && sandbox.masked.iter().any(|path| hidden::is_yarns(path));
         (sandbox.addresses, sandbox.sockets) = (allowed.addresses, allowed.sockets);
         sandbox.network.clone_from(&self.settings.network);
         sandbox.busy_ports = job.busy_ports.to_vec();

@@ -7,6 +7,7 @@ use chrono::{TimeDelta, Utc};
 use serde_json::json;
 
 use crate::domain::object_id::TreeId;
+use crate::domain::reach::Refusal;
 use crate::domain::receipt::Receipt;
 use crate::domain::text;
 use crate::domain::verdict::CheckSettings;
@@ -37,7 +38,9 @@ impl VerifyCache {
             names.filter_map(|name| which::which_in(name, Some(&env.search_path), "/").ok());
         let copies = env.copies.iter().map(|path| repo.root().join(path));
         let stamps: Vec<_> = tools.chain(copies).map(|path| files::stamp(&path)).collect();
-        let conditions = json!([settings.project, CheckSettings::of_verify(settings), stamps]);
+        let unset = Refusal::list(&env.containment.unset_variables());
+        let conditions =
+            json!([settings.project, CheckSettings::of_verify(settings), stamps, unset]);
         Self {
             folder: env.home.state("baselines"),
             conditions: text::digest([conditions.to_string()]),

@@ -11,7 +11,7 @@ use std::time::Instant;
 
 use cache::VerifyCache;
 
-use super::containment::Runner;
+use super::containment::{self, Runner};
 use super::run_dir::{Access, Launch, Ran};
 use super::run_env::RunEnv;
 use super::slot::Slot;
@@ -84,8 +84,9 @@ impl Verifier {
         let mut runs = Vec::from_iter(setup::run(slot, commit, log)?);
         let mut rewritten = Vec::new();
         if runs.iter().all(|setup| setup.ran.passed()) {
-            let verify = build(slot, Step::Verify, &command, log)?;
+            let mut verify = build(slot, Step::Verify, &command, log)?;
             if verify.ran.passed() {
+                verify.ran.refusals.extend(variables_that_tests_name(slot, commit)?);
                 rewritten = slot.tree.rewritten()?;
             }
             runs.push(verify);
@@ -154,6 +155,24 @@ pub fn restart_services(slot: &mut Slot, log: &Path) -> Result<()> {
         slot.services = shell(slot, Step::Setup, setup, log)?.ran.remains;
     }
     Ok(())
+}
+
+/// A test that lacks its variable often skips without a word. Looked for once for each task.
+fn variables_that_tests_name(slot: &Slot, commit: &CommitId) -> Result<Vec<Refusal>> {
+    let env = &slot.dir.env;
+    if env.wanted_by_tests.get().is_none() {
+        let names = containment::withheld_names();
+        let named = slot.repo.words_in_tests(commit, &names)?;
+        let mut lacked = Vec::new();
+        if !named.is_empty() {
+            lacked =
+                env.containment.lacked_variables(&slot.dir.environment(Runner::Verify)?, |name| {
+                    named.contains(name)
+                });
+        }
+        env.wanted_by_tests.get_or_init(|| lacked);
+    }
+    Ok(env.wanted_by_tests.get().cloned().unwrap_or_default())
 }
 
 struct CommandRun {

@@ -130,6 +130,10 @@ fn toolchains_copies_and_what_is_readable_still_work() {
         ] {
             world.plant(file, "dummy");
         }
+        world.plant(
+            ".config/mise/conf.d/a.toml",
+            "[tools]\nnode = '22'\n[env]\nPLAIN = 'a'\nMY_TOKEN = 'dummy'\n",
+        );
         let user = world.root.join("user");
         symlink(linked, user.join(".local/bin/tool")).unwrap();
         let path = [".pyenv/shims", "opt/sdk/bin", ".cloud/bin", ".local/bin", "", "../bin"]
@@ -145,6 +149,7 @@ fn toolchains_copies_and_what_is_readable_still_work() {
         world.assert_reach(&[
             ("shimmed && compiler && tool && cloud", EVERYWHERE),
             ("cat $USERS/.cloud/token || cat $USERS/apps/tool/.env", NOWHERE),
+            ("cd ~/.config/mise/conf.d; grep node a.toml && grep PLAIN a.toml && ! grep dummy a.toml", EVERYWHERE),
             ("cat $SSL_CERT_FILE a.local b.local", EVERYWHERE),
             ("cat ~/fixtures/big $USERS/fixtures/big", EVERYWHERE),
             ("echo >~/fixtures/big", NOWHERE),
@@ -197,6 +202,9 @@ fn settings_that_tools_find_above_the_worktree_are_readable_or_absent() {
     let home = world.root.join("user/.cq");
     fs::rename(&world.home, &home).unwrap();
     world.home = home;
+    world.commit(&[("package.json", "{}")]);
+    world.plant(".yarnrc", "lastUpdateCheck 1\n");
+    world.plant(".yarnrc.yml", "npmAuthToken: dummy-yarn-token\n");
     for file in [
         "package.json",
         ".prettierrc.json",
@@ -215,6 +223,9 @@ fn settings_that_tools_find_above_the_worktree_are_readable_or_absent() {
             NOWHERE,
         ),
         ("test -r $USERS/.npmrc", NOWHERE),
+        ("cat $USERS/.yarnrc", EVERYWHERE),
+        ("cat $USERS/.yarnrc.yml 2>&1 | grep 'No such file'", EVERYWHERE),
+        ("grep dummy ~/.yarnrc.yml", "setup"),
     ]);
 }
 

@@ -136,6 +136,32 @@ fn a_verify_that_passes_without_a_service_says_so() {
 }
 
 #[test]
+fn a_variable_that_a_test_may_skip_without_is_named_and_so_is_one_that_the_night_lacks() {
+    let mut world = World::with("verify = 'sh tests/db.sh'");
+    world.export("DATABASE_URL", "postgres://localhost/shop");
+    world.export("GH_TOKEN", "dummy-github-token");
+    world.commit(&[
+        ("tests/db.sh", "test -z \"$DATABASE_URL\" || true"),
+        (".github/test.yml", "GH_TOKEN"),
+    ]);
+    world.queue("a", "Task");
+    world.cq(&["night"]).exits(0);
+    let command = "`cq allow --project shop --service localhost:5432 --env DATABASE_URL`";
+    assert_has(&world.report(), command);
+    assert_has(&world.cq(&["doctor"]).stdout, command);
+
+    world.cq(&["allow", "--env", "DATABASE_URL"]).exits(0);
+    world.commit(&[("tests/db.sh", "test -n \"$DATABASE_URL\"")]);
+    world.cq(&["doctor"]).exits(0);
+    world.env.clear();
+    world.queue("b", "Task");
+    world.cq(&["night"]);
+
+    assert_eq!(world.calls("b"), 0);
+    assert_has(&world.task("b")["waiting"].to_string(), "DATABASE_URL (cq was started without it");
+}
+
+#[test]
 fn bad_words_for_allow_change_nothing() {
     let world = World::new();
     let before = read(&world.home.join("config/cq.toml"));

@@ -93,6 +93,9 @@ pub fn defaults(place: &Place<'_>, env: &Env) -> Vec<Grant> {
     let temporary = TEMPORARY.split(' ').map(PathBuf::from).chain(user_temp_folders());
     let mut grants: Vec<_> = temporary.map(given(true)).collect();
     grants.extend(DEVICES.split(' ').map(PathBuf::from).map(given(false)));
+    // A browser sets its own sandbox up through these files. Root could change the system there.
+    let is_ordinary = !IS_MAC && !rustix::process::geteuid().is_root();
+    grants.extend(is_ordinary.then(|| "/proc".into()).map(given(false)));
     let named = CACHE_VARIABLES.split(' ').filter_map(|name| path_in(env, name));
     grants.extend(named.map(|path| Grant {
         path: path.into(),

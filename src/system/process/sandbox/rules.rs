@@ -41,6 +41,8 @@ pub struct Sandbox {
     /// Hidden files that tools come across by themselves. They seem not to be there.
     #[serde(with = "any_paths")]
     pub masked: Vec<PathBuf>,
+    /// They seem so to `open` too, and not only to `access`.
+    pub masks_opens: bool,
     /// The Unix sockets of others that it may use. An abstract name starts with `@`.
     #[serde(with = "any_paths")]
     pub sockets: Vec<PathBuf>,

@@ -14,6 +14,8 @@ pub enum Call {
     Listen,
     Bind,
     File(FileCall),
+    /// Held whatever its flags are.
+    EveryOpen(FileCall),
 }
 
 #[derive(Clone, Copy)]
@@ -144,6 +146,11 @@ pub fn watched(sandbox: &Sandbox) -> Vec<(i64, Call)> {
         calls.extend(
             group.iter().filter(|_| is_needed).map(|(number, call)| (*number, Call::File(*call))),
         );
+    }
+    if masks && sandbox.masks_opens {
+        let opens = WRITES.iter().chain(OLDER_WRITES).filter(|(_, call)| matches!(call, Open(..)));
+        calls.retain(|(_, call)| !matches!(call, Call::File(Open(..))));
+        calls.extend(opens.map(|(number, call)| (*number, Call::EveryOpen(*call))));
     }
     calls
 }

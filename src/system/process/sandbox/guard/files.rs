@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::super::rules::{Blocked, Sandbox, SharedObservations, holds};
 use super::Answer;
 use super::caller::{Caller, Target};
-use super::calls::FileCall;
+use super::calls::{FileCall, Operand};
 use super::filter::WRITE_FLAGS;
 
 pub fn judge(
@@ -32,7 +32,7 @@ pub fn judge(
     let may_remove = |target: &Target| may_write(target) && !sandbox.logins.contains(&target.path);
     let open = |operand, flags: i32| {
         if flags & WRITE_FLAGS == 0 {
-            return Ok(Answer::Allow);
+            return mask(sandbox, caller, operand);
         }
         let target = caller.target(operand)?;
         // These fail by themselves, with an error that their caller expects.
@@ -94,16 +94,16 @@ pub fn judge(
             }
             note_made(sandbox, seen, to);
         }
-        FileCall::Access(operand) => {
-            let written = caller.written_path(operand)?;
-            if sandbox.masked.iter().any(|path| path.file_name() == written.file_name())
-                && sandbox.masked.contains(&caller.resolve(operand.at, &written, true)?.path)
-            {
-                return Ok(Answer::Fail(libc::ENOENT));
-            }
-        }
+        FileCall::Access(operand) => return mask(sandbox, caller, operand),
     }
     Ok(Answer::Allow)
+}
+
+fn mask(sandbox: &Sandbox, caller: &Caller, operand: &Operand) -> io::Result<Answer> {
+    let written = caller.written_path(operand)?;
+    let is_masked = sandbox.masked.iter().any(|path| path.file_name() == written.file_name())
+        && sandbox.masked.contains(&caller.resolve(operand.at, &written, false)?.path);
+    Ok(if is_masked { Answer::Fail(libc::ENOENT) } else { Answer::Allow })
 }
 
 /// Not a pipe, a socket, a piece of memory or a deleted file, which have such names as `pipe:[7]`.

@@ -56,7 +56,7 @@ fn program(calls: &[(i64, Call)]) -> Vec<sock_filter> {
                 hold,
                 allow,
             ]),
-            Call::File(_) | Call::Connect | Call::Listen | Call::Bind => {
+            Call::File(_) | Call::EveryOpen(_) | Call::Connect | Call::Listen | Call::Bind => {
                 program.extend([unless_equal(*number as u32, 1), hold]);
             }
         }

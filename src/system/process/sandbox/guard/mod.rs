@@ -57,7 +57,9 @@ fn answer_all(held: &OwnedFd, sandbox: &Sandbox, seen: &SharedObservations) -> i
                 None if address.is_unix() => connections.adopt(&caller),
                 None => Ok(Answer::Allow),
             }),
-            Some(Call::File(call)) => files::judge(sandbox, seen, &caller, call),
+            Some(Call::File(call) | Call::EveryOpen(call)) => {
+                files::judge(sandbox, seen, &caller, call)
+            }
             None => Ok(Answer::Allow),
         };
         let answer = judged.unwrap_or_else(|error| match (error.raw_os_error(), call) {
