@@ -113,9 +113,16 @@ impl RunDir {
     }
 
     fn place(&self, runner: Runner<'_>) -> Place<'_> {
-        let RunEnv { protected, search_path, containment, .. } = &*self.env;
+        let RunEnv { protected, search_path, containment, known_paths, .. } = &*self.env;
         let home = containment.has_private_home(runner, &self.dir).then_some(&*self.private_home);
-        Place { dir: &self.dir, scratch: self.scratch.path(), home, protected, search_path }
+        Place {
+            dir: &self.dir,
+            scratch: self.scratch.path(),
+            home,
+            protected,
+            search_path,
+            known_paths,
+        }
     }
 
     /// `CQ_NAME`: no other folder on this machine has it, and databases and Compose accept it.

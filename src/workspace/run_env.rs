@@ -12,7 +12,7 @@ use crate::domain::settings::Settings;
 use crate::error::Result;
 use crate::queue::secrets;
 use crate::system::git::Repo;
-use crate::system::process::{self, Stop};
+use crate::system::process::{self, KnownPaths, Stop};
 use crate::system::store::Home;
 
 pub struct RunEnv {
@@ -28,6 +28,7 @@ pub struct RunEnv {
     /// The ignored files that each slot gets from the user's checkout.
     pub copies: Vec<PathBuf>,
     pub search_path: OsString,
+    pub known_paths: KnownPaths,
     /// Set for every process, such as `CQ_TASK`.
     pub variables: Vec<(&'static str, OsString)>,
     /// The folders of a slot that Python must import from; found after the first setup.
@@ -66,6 +67,7 @@ impl RunEnv {
             search_path: home.search_path(settings.project.as_deref())?,
             variables: vec![("CQ_BIN", process::own_program()?.into())],
             python_roots: OnceLock::new(),
+            known_paths: KnownPaths::default(),
             wanted_by_tests: OnceLock::new(),
             min_free_mb: config.night.min_free_mb,
         })

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::world::skip;
 use cq::system::process::{
-    Ending, Enforced, Env, Finished, Job, Place, Role, Sandbox, environment_from,
+    Ending, Enforced, Env, Finished, Job, KnownPaths, Place, Role, Sandbox, environment_from,
 };
 
 use crate::process::{Bench, CQ, sh};
@@ -17,6 +17,7 @@ struct Machine {
     slot: PathBuf,
     scratch: PathBuf,
     protected: [PathBuf; 2],
+    known_paths: KnownPaths,
 }
 
 impl Machine {
@@ -27,7 +28,7 @@ impl Machine {
         for folder in [&slot, &scratch, &at("shop/.git/hooks")] {
             fs::create_dir_all(folder).unwrap();
         }
-        Self { bench, slot, scratch, protected }
+        Self { bench, slot, scratch, protected, known_paths: KnownPaths::default() }
     }
 
     fn expand(&self, text: &str) -> String {
@@ -50,6 +51,7 @@ impl Machine {
             home: None,
             protected: &self.protected,
             search_path,
+            known_paths: &self.known_paths,
         }
     }
 

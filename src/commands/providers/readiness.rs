@@ -127,8 +127,14 @@ fn ask(
 ) -> Result<Captured> {
     let scratch = process::scratch()?;
     let dir: &Path = scratch.path();
-    let place =
-        Place { dir, scratch: dir, home: None, protected: &[], search_path: &found.search_path };
+    let place = Place {
+        dir,
+        scratch: dir,
+        home: None,
+        protected: &[],
+        search_path: &found.search_path,
+        known_paths: &Default::default(),
+    };
     let mut env = process::environment(Role::Agent, &place);
     env.retain(|name, _| provider.inherits(&name.to_string_lossy()));
     let mut command = Command::new(&found.program);

@@ -48,8 +48,8 @@ const DATABASE_SCHEMES: [&str; 12] = [
 /// Whether a run must not inherit this variable, since it is a secret or leads to one.
 pub fn is_withheld(name: &str, value: &str) -> bool {
     let upper = name.to_ascii_uppercase();
-    // Without its proxy a run has no network at all.
-    if is_proxy(&upper) {
+    // Without its proxy a run has no network at all, and a switch such as `SKIP_AUTH=1` is no secret.
+    if is_proxy(&upper) || ["", "0", "1", "true", "false"].contains(&value) {
         return false;
     }
     let names_a_secrets_file = upper.strip_suffix("_FILE").or(upper.strip_suffix("_PATH"));
@@ -139,6 +139,7 @@ mod tests {
             ("SSL_CERT_FILE", "/a", false),
             ("API", "https://example.com", false),
             ("JAVA_HOME", "/a", false),
+            ("SKIP_AUTH", "1", false),
         ] {
             assert_eq!(is_withheld(name, value), expected, "{name}={value}");
         }

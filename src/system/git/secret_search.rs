@@ -1,6 +1,7 @@
 //! Looking for secrets in commits: their values in what a change adds, and their names in tests.
 
 use std::collections::BTreeSet;
+use std::sync::{Mutex, PoisonError};
 
 use super::Repo;
 use super::program::lossy;
@@ -71,8 +72,15 @@ impl Repo {
 
     /// Those of `words` that stand in a file of `commit` whose path is like a test's.
     pub fn words_in_tests(&self, commit: &CommitId, words: &[String]) -> Result<BTreeSet<String>> {
-        if words.is_empty() {
-            return Ok(BTreeSet::new());
+        // A night's tasks mostly start from one commit.
+        type Question = (CommitId, Vec<String>);
+        static LAST: Mutex<Option<(Question, BTreeSet<String>)>> = Mutex::new(None);
+        let (mut last, question) =
+            (LAST.lock().unwrap_or_else(PoisonError::into_inner), (commit.clone(), words.to_vec()));
+        match &*last {
+            _ if words.is_empty() => return Ok(BTreeSet::new()),
+            Some((asked, found)) if *asked == question => return Ok(found.clone()),
+            Some(_) | None => {}
         }
         let grep = self.git().args([
             "grep",
@@ -87,7 +95,8 @@ impl Repo {
         ]);
         let grep = grep.args(words.iter().flat_map(|word| ["-e", word])).args([&**commit, "--"]);
         let paths = [":(icase)*test*", ":(icase)*spec*", ":(exclude).*", ":(exclude)*.md"];
-        Ok(grep.args(paths).output()?.text().lines().map(Into::into).collect())
+        let found = grep.args(paths).output()?.text().lines().map(Into::into).collect();
+        Ok(last.insert((question, found)).1.clone())
     }
 
     fn holds_text(&self, commit: &CommitId, text: &[u8]) -> Result<bool> {

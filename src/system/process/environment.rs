@@ -1,7 +1,6 @@
 //! The environment of a run: cq's own, less all that could lead a build out of its slot. A build
 //! that reads the user's checkout or another slot's output can pass on code it never compiled.
 
-use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Component, Path, PathBuf};
@@ -10,7 +9,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 use std::{env, fs};
 
-use super::sandbox::CACHE_VARIABLES;
+use super::sandbox::{CACHE_VARIABLES, resolve};
 use super::{Input, capture};
 
 pub type Env = BTreeMap<OsString, OsString>;
@@ -32,6 +31,18 @@ pub struct Place<'a> {
     /// The user's checkouts, their git folder, and cq's home.
     pub protected: &'a [PathBuf],
     pub search_path: &'a OsStr,
+    pub known_paths: &'a KnownPaths,
+}
+
+/// Where each path leads, looked up once for all the jobs of a task.
+#[derive(Debug, Default)]
+pub struct KnownPaths(Mutex<BTreeMap<PathBuf, PathBuf>>);
+
+impl KnownPaths {
+    pub fn resolve(&self, path: &Path) -> PathBuf {
+        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        known.entry(path.into()).or_insert_with(|| resolve(path)).clone()
+    }
 }
 
 const DROPPED: &str = "CI OLDPWD CDPATH INIT_CWD MAKEFLAGS MFLAGS MAKELEVEL CARGO_MAKEFLAGS \
@@ -139,13 +150,13 @@ fn children(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 }
 
 /// The user's checkouts, each as given and with links resolved.
-struct Checkouts {
+struct Checkouts<'a> {
     roots: Vec<PathBuf>,
-    resolved: RefCell<BTreeMap<PathBuf, bool>>,
+    known_paths: &'a KnownPaths,
 }
 
-impl Checkouts {
-    fn new(place: &Place<'_>, home: Option<&Path>) -> Self {
+impl<'a> Checkouts<'a> {
+    fn new(place: &Place<'a>, home: Option<&Path>) -> Self {
         // A repository of dotfiles holds every tool, and a task with `dir` is meant to work there.
         let is_apart = |root: &&PathBuf| {
             root.join(".git").exists()
@@ -153,20 +164,15 @@ impl Checkouts {
                 && !home.is_some_and(|home| home.starts_with(root))
         };
         let roots = place.protected.iter().filter(is_apart);
-        let roots = roots.flat_map(|root| [Some(root.clone()), root.canonicalize().ok()]).flatten();
-        Self { roots: roots.collect(), resolved: RefCell::default() }
+        let roots = roots.flat_map(|root| [root.clone(), place.known_paths.resolve(root)]);
+        Self { roots: roots.collect(), known_paths: place.known_paths }
     }
 
     fn contain(&self, path: &Path) -> bool {
         let is_inside = |path: &Path| self.roots.iter().any(|root| path.starts_with(root));
-        // Many variables name the same few paths.
-        let resolves_inside = || {
-            let mut known = self.resolved.borrow_mut();
-            *known
-                .entry(path.into())
-                .or_insert_with(|| path.canonicalize().is_ok_and(|real| is_inside(&real)))
-        };
-        !self.roots.is_empty() && path.is_absolute() && (is_inside(path) || resolves_inside())
+        !self.roots.is_empty()
+            && path.is_absolute()
+            && (is_inside(path) || is_inside(&self.known_paths.resolve(path)))
     }
 
     fn are_named_in(&self, text: &str) -> bool {

@@ -20,7 +20,7 @@ mod supervisor;
 mod tool;
 
 pub use companion::Companion;
-pub use environment::{Env, Place, Role, environment, environment_from};
+pub use environment::{Env, KnownPaths, Place, Role, environment, environment_from};
 pub use helpers::help_if_asked;
 pub use job::{Ending, Finished, Flow, Job, Remains, Stop, run};
 pub use own::{

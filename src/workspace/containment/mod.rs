@@ -7,6 +7,7 @@ mod explain;
 mod git_access;
 mod hidden;
 mod known_secrets;
+mod mise;
 mod packages;
 mod private_home;
 mod relayed;
@@ -16,7 +17,7 @@ mod user_home;
 mod variables;
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -225,6 +226,25 @@ impl Containment {
         private_home::furnish(home, &self.allowances(Runner::Verify, place, env, false)?.furniture)
     }
 
+    /// Looks for the user's tools now, so that no job has to wait for that. `env` is any job's.
+    pub fn find_toolchains(&self, env: &Env) {
+        self.toolchains(env);
+    }
+
+    fn toolchains(&self, env: &Env) -> &Allowances {
+        self.toolchains.get_or_init(|| {
+            let (mut allowed, settings) = (Allowances::default(), &self.settings);
+            let search_path = env.get(OsStr::new("PATH")).map_or("".as_ref(), OsString::as_os_str);
+            toolchains::allow(&mut allowed, &self.user, search_path);
+            for command in
+                [settings.setup_command(), settings.verify_command()].into_iter().flatten()
+            {
+                toolchains::allow_named(&mut allowed, &self.user, command, true);
+            }
+            allowed
+        })
+    }
+
     fn allowances(
         &self,
         runner: Runner<'_>,
@@ -233,21 +253,7 @@ impl Containment {
         has_logins: bool,
     ) -> Result<Allowances> {
         let (user, settings) = (&self.user, &self.settings);
-        let toolchains = || {
-            let mut allowed = Allowances::default();
-            toolchains::allow(
-                &mut allowed,
-                user,
-                env.get(OsStr::new("PATH")).map_or("".as_ref(), |it| it),
-            );
-            for command in
-                [settings.setup_command(), settings.verify_command()].into_iter().flatten()
-            {
-                toolchains::allow_named(&mut allowed, user, command, true);
-            }
-            allowed
-        };
-        let mut allowed = self.toolchains.get_or_init(toolchains).clone();
+        let mut allowed = self.toolchains(env).clone();
         let own_command = match runner {
             Runner::Setup => settings.setup_command(),
             Runner::Verify => settings.verify_command(),

@@ -8,8 +8,8 @@ use std::sync::{Mutex, PoisonError};
 use std::{env, fs};
 
 use super::allowances::Allowances;
+use super::mise;
 use super::user_home::UserHome;
-use crate::domain::reach::variables;
 use crate::domain::settings::Shell;
 use crate::domain::text;
 use crate::system::store::files::{self, Stamp};
@@ -59,17 +59,7 @@ pub fn allow(allowed: &mut Allowances, user: &UserHome, search_path: &OsStr) {
         allowed.read(user, &folder);
         allowed.readable.extend(installations_behind(user, &folder));
     }
-    let more = files::names(&user.path(".config/mise/conf.d")).unwrap_or_default();
-    let own = more.iter().map(|name| format!("conf.d/{name}")).chain(["config.toml".into()]);
-    let own = own.map(|name| (user.path(".config/mise").join(&name), name));
-    // mise would find these above the user's checkout.
-    let in_home =
-        ["mise.toml", ".mise.toml"].map(|name| (user.path(name), "config.local.toml".into()));
-    for (original, name) in own.chain(in_home) {
-        if let Some(settings) = mise_settings(&original) {
-            allowed.give_file(&format!(".config/mise/{name}"), settings);
-        }
-    }
+    mise::allow(allowed, user);
     // Agents start login shells, and the system's profile resets `PATH`.
     let profile = format!("export PATH={}\n", text::shell_word(&search_path.to_string_lossy()));
     for name in [".profile", ".zprofile"] {
@@ -156,17 +146,4 @@ fn installations_behind(user: &UserHome, folder: &Path) -> Vec<PathBuf> {
         *listed = stamp;
     }
     found.clone()
-}
-
-/// Without its hooks, and without the secrets that its shims would give a run.
-fn mise_settings(file: &Path) -> Option<String> {
-    const KEPT: [&str; 6] = ["tools", "env", "settings", "alias", "tool_alias", "plugins"];
-    let mut settings: toml::Table = files::read_text(file).ok()??.parse().ok()?;
-    settings.retain(|key, value| KEPT.contains(&key) && value.is_table());
-    if let Some(env) = settings.get_mut("env").and_then(toml::Value::as_table_mut) {
-        env.retain(|name, value| {
-            !value.is_table() && !variables::is_withheld(name, value.as_str().unwrap_or_default())
-        });
-    }
-    Some(settings.to_string())
 }

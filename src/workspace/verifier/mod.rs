@@ -114,7 +114,9 @@ impl Verifier {
         log: &Path,
     ) -> Result<()> {
         let slot = self.slot()?;
+        slot.dir.env.containment.find_toolchains(&slot.dir.environment(Runner::Verify)?);
         slot.clean_ahead(commit)?;
+        variables_that_tests_name(slot, commit)?;
         let is_first = slot.settings().setup_command().is_some() && slot.record.setup.is_none();
         if is_first && may_set_up.recv().is_ok() {
             setup::run(slot, commit, log)?;

@@ -108,9 +108,10 @@ impl Sandbox {
         }
         let named = sandbox.writable.len();
         let user_home = crate::system::process::environment::path_in(env, "HOME").map(resolve);
-        let protected: Vec<PathBuf> = place.protected.iter().map(|path| resolve(path)).collect();
+        let protected: Vec<PathBuf> =
+            place.protected.iter().map(|path| place.known_paths.resolve(path)).collect();
         for grant in grants::defaults(place, env) {
-            let path = resolve(&grant.path);
+            let path = place.known_paths.resolve(&grant.path);
             // Rules can only allow, so a grant cannot leave a part out. Caches stay usable in a
             // home that is itself a checkout.
             let is_inside = |root: &PathBuf| {
