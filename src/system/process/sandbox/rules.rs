@@ -169,13 +169,6 @@ impl Sandbox {
     }
 }
 
-impl Observations {
-    pub fn has_made(&self, path: &Path) -> bool {
-        path.ancestors()
-            .any(|part| self.made.get(part).is_some_and(|is_whole| *is_whole || part == path))
-    }
-}
-
 impl SharedObservations {
     /// A recursive `chmod` is refused once for each file.
     const MOST_BLOCKED: usize = 200;

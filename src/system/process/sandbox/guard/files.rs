@@ -21,10 +21,7 @@ pub fn judge(
         Ok(Answer::Fail(libc::EACCES))
     };
     let is_anothers = |Target { path, exists }: &Target| {
-        sandbox.leaves_nothing_shared
-            && *exists
-            && sandbox.is_shared(path)
-            && !seen.lock().has_made(path)
+        sandbox.leaves_nothing_shared && *exists && sandbox.is_shared(path) && !has_made(seen, path)
     };
     let may_write = |target: &Target| {
         !is_a_file(&target.path) || (sandbox.may_write(&target.path) && !is_anothers(target))
@@ -109,6 +106,11 @@ fn mask(sandbox: &Sandbox, caller: &Caller, operand: &Operand) -> io::Result<Ans
 /// Not a pipe, a socket, a piece of memory or a deleted file, which have such names as `pipe:[7]`.
 fn is_a_file(path: &Path) -> bool {
     path.is_absolute() && !path.as_os_str().as_encoded_bytes().ends_with(b" (deleted)")
+}
+
+fn has_made(seen: &SharedObservations, path: &Path) -> bool {
+    let made = &seen.lock().made;
+    path.ancestors().any(|part| made.get(part).is_some_and(|is_whole| *is_whole || part == path))
 }
 
 pub fn note_made(sandbox: &Sandbox, seen: &SharedObservations, target: Target) {
