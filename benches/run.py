@@ -269,10 +269,13 @@ def beside(program: Path, other: Path) -> None:
     for files, rounds in [(100, 25), (5_000, 11)]:
         with rig(program, files) as ours, rig(other, files) as theirs:
             pairs = []
-            for _ in range(rounds + 1):
+            for turn in range(rounds + 1):
                 for bench in [ours, theirs]:
                     bench.agent(SPREAD_AGENT)
-                pairs.append([bench.night(TASKS) / TASKS for bench in [theirs, ours]])
+                # Whichever goes second waits for the first one's writes, so they take turns at that.
+                order = [theirs, ours] if turn % 2 else [ours, theirs]
+                seconds = {bench: bench.night(TASKS) / TASKS for bench in order}
+                pairs.append([seconds[theirs], seconds[ours]])
                 for bench in [ours, theirs]:
                     bench.clear_done()
         # The first round also makes the slots.
